@@ -9,9 +9,9 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 GOLANGCI_LINT ?= golangci-lint
 SEED ?= 1
 RUNS ?= 10000
-BENCHMARKS ?= ./plugins/internal/outages ./plugins/internal/soak ./examples/internal/bench
+BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./plugins/internal/tests/bench
 
-STORIES := plugins/internal/scenario
+STORIES := plugins/internal/tests/scenario
 DRIVERS := aws-asg aws-ec2-fleet capacity-aware gce-mig
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 UNRELEASED = $(shell sed -n 's/^const unreleased = "\(.*\)"/\1/p' plugins/internal/cli/version.go)
@@ -64,13 +64,13 @@ test-integration: build agent ## Test against real Nomad, moto and promtool
 	go test -tags integration -run '^TestIntegration' -count 1 -timeout 20m ./...
 
 simulate: ## Play RUNS random outages from seed SEED, checking the safety rules
-	go test -C plugins/internal/simulation -run '^TestSimulation$$' -timeout 0 -seed $(SEED) -runs $(RUNS) $(if $(TRACE),-trace-calls)
+	go test -C plugins/internal/tests/simulation -run '^TestSimulation$$' -timeout 0 -seed $(SEED) -runs $(RUNS) $(if $(TRACE),-trace-calls)
 
 mutate: ## Break each safety rule on purpose, and see the simulation fail
 	go run ./scripts/mutate
 
 bench: build agent ## Measure outages and scale, and redraw the README's chart
-	go test ./plugins/internal/outages -tags bench -run '^TestBenchChart$$' -count 1 -chart '$(CURDIR)/docs/demand.svg'
+	go test ./plugins/internal/tests/outages -tags bench -run '^TestBenchChart$$' -count 1 -chart '$(CURDIR)/docs/demand.svg'
 	go test -tags bench -run '^TestBench' -skip '^TestBenchChart$$' -p 1 -count 1 -v -timeout 60m $(BENCHMARKS)
 
 lint: ## Run golangci-lint and go vet

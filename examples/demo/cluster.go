@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/examples/internal/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/examples/internal/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 // addLaunchTemplate returns the keys of a target that launches from it.

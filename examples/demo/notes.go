@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/examples/internal/rig"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 // noteworthy lists the log messages to show, and the fields of each.

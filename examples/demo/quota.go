@@ -6,8 +6,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/examples/internal/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 const (

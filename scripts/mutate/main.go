@@ -55,7 +55,7 @@ func (m mutant) catch(runs string) (seed string, err error) {
 		return "", err
 	}
 
-	output, err := exec.Command("go", "test", "./plugins/internal/simulation", "-overlay", overlay,
+	output, err := exec.Command("go", "test", "./plugins/internal/tests/simulation", "-overlay", overlay,
 		"-run", "^TestSimulation$", "-failfast", "-timeout", "0", "-runs", runs).CombinedOutput()
 	if err == nil {
 		return "", fmt.Errorf("%s runs passed", runs)

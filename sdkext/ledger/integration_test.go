@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/scripts/testbed"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 )
 
 func TestIntegrationVariablesOnRealNomad(t *testing.T) {

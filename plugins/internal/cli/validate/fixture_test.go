@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/cli/drivers"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 

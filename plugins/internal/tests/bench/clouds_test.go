@@ -1,0 +1,46 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
+)
+
+const (
+	class     = "batch"
+	awsRegion = "us-east-1"
+	awsZone   = awsRegion + "a"
+	gceZone   = "europe-west1-b"
+)
+
+var batch = cloudtest.NodeConfig{Class: class}
+
+// cloud is a driver, and a way to give it a pool of busy nodes.
+type cloud struct {
+	driver  string
+	addPool func(w *cloudtest.World, name string, size int) rig.Keys
+}
+
+var (
+	migs = cloud{"gce-mig", func(w *cloudtest.World, name string, size int) rig.Keys {
+		w.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Size: size, Node: batch})
+		return rig.Keys{"project": "acme", "zone": gceZone, "mig_name": name}
+	}}
+
+	autoScalingGroups = cloud{"aws-asg", func(w *cloudtest.World, name string, size int) rig.Keys {
+		w.AWS().AddASG(cloudtest.ASGConfig{Name: name, Zones: []string{awsZone}, Desired: size, Node: batch})
+		return rig.Keys{"aws_region": awsRegion, "aws_asg_name": name}
+	}}
+
+	instantFleets = cloud{"aws-ec2-fleet", func(w *cloudtest.World, name string, size int) rig.Keys {
+		subnet := "subnet-" + name
+		w.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: name, Node: batch})
+		w.AWS().AddSubnet(subnet, awsZone)
+		w.AWS().AddInstances(size, cloudtest.EC2Instance{
+			Type: "m5.large", Subnet: subnet,
+			Tags: map[string]string{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": name},
+		}, batch)
+		return rig.Keys{"aws_region": awsRegion, "launch_template_name": name, "instance_types": "m5.large", "subnet_ids": subnet}
+	}}
+)
