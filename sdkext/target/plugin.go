@@ -15,10 +15,10 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins/base"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/guard"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nodes"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins/base"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
@@ -79,11 +80,14 @@ func (p *Plugin) SetConfig(block map[string]string) error {
 // Run never returns a nil evaluation, and never panics: either would end the
 // process, and the agent does not relaunch plugins.
 func (p *Plugin) Run(eval *sdk.ScalingCheckEvaluation, count int64) (result *sdk.ScalingCheckEvaluation, err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			result, err = nil, fmt.Errorf("internal error: %v", r)
-		}
-	}()
+	err = guard.Call(func() (err error) {
+		result, err = p.run(eval, count)
+		return err
+	})
+	return result, err
+}
+
+func (p *Plugin) run(eval *sdk.ScalingCheckEvaluation, count int64) (*sdk.ScalingCheckEvaluation, error) {
 	records := p.ledger.Load()
 	if records == nil {
 		return nil, errors.New("the plugin has not been configured")

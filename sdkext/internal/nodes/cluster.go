@@ -21,9 +21,9 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk/helper/scaleutils/nodeselector"
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nomadapi"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nomadapi"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
 // The metadata of a drain is a stored format: a later release must finish what

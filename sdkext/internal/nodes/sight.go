@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nomadapi"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
 const (
