@@ -13,7 +13,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -61,9 +61,9 @@ func Refusals(err error, suspects ...refusal.Offering) refusal.List {
 	}
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
-		return refusal.List{{Class: unansweredClass(err), Message: offline.Printable(err.Error())}}
+		return refusal.List{{Class: unansweredClass(err), Message: catalog.Printable(err.Error())}}
 	}
-	r := offline.Refuse(answer.ErrorCode(), answer.ErrorMessage(), suspects...)
+	r := catalog.Refuse(answer.ErrorCode(), answer.ErrorMessage(), suspects...)
 	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Class == refusal.Unknown {
 		switch status := reply.HTTPStatusCode(); {
 		case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout:

@@ -23,7 +23,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
@@ -42,7 +42,7 @@ const (
 )
 
 // Region gives aws_region, or else DefaultRegion.
-func Region(block *settings.Block) string { return offline.Region(block, DefaultRegion) }
+func Region(block *settings.Block) string { return catalog.Region(block, DefaultRegion) }
 
 // DefaultRegion gives the region of the environment or profile, or "".
 func DefaultRegion() string {
@@ -64,7 +64,7 @@ type Session struct {
 	config awssdk.Config
 }
 
-// WithConnect completes a driver from package offline.
+// WithConnect completes a driver from package catalog.
 func WithConnect(driver provider.Driver, open func(*Session) provider.Cloud) provider.Driver {
 	driver.Connect = func(env provider.Env) (provider.Cloud, error) {
 		session, err := Connect(env)
@@ -79,7 +79,7 @@ func WithConnect(driver provider.Driver, open func(*Session) provider.Cloud) pro
 // Connect prepares credentials, but fetches none.
 func Connect(env provider.Env) (*Session, error) {
 	block := env.Settings
-	identity, region := offline.ParseCredentials(block), Region(block)
+	identity, region := catalog.ParseCredentials(block), Region(block)
 	if err := block.Err(); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -95,7 +95,7 @@ func launchFailures(read []types.Activity, offerings []refusal.Offering) []aws.F
 			at = end
 		}
 		message := cmp.Or(awssdk.ToString(activity.StatusMessage), awssdk.ToString(activity.Description))
-		failures = append(failures, aws.Failure{At: at, Refusal: offline.Refuse("", message, suspects(activity, offerings)...)})
+		failures = append(failures, aws.Failure{At: at, Refusal: catalog.Refuse("", message, suspects(activity, offerings)...)})
 	}
 	return failures
 }

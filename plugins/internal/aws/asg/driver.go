@@ -10,12 +10,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // Driver scales Auto Scaling groups.
-var Driver = aws.WithConnect(offline.ASGDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
+var Driver = aws.WithConnect(catalog.ASGDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
 	return cloud{session}
 })
 
@@ -30,7 +30,7 @@ type cloud struct {
 }
 
 func (c cloud) Pool(poolConfig provider.PoolConfig) (provider.Pool, error) {
-	cfg, err := offline.ParseASG(poolConfig.Settings, aws.DefaultRegion)
+	cfg, err := catalog.ParseASG(poolConfig.Settings, aws.DefaultRegion)
 	if err != nil {
 		return nil, err
 	}

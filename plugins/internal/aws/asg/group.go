@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -160,7 +160,7 @@ func (g group) offerings(base refusal.Offering) []refusal.Offering {
 	for _, base.Zone = range orUnknown(g.AvailabilityZones) {
 		for _, base.MachineType = range orUnknown(instanceTypes) {
 			for _, base.Market = range g.markets() {
-				offerings = append(offerings, offline.Complete(base))
+				offerings = append(offerings, catalog.Complete(base))
 			}
 		}
 	}
@@ -181,7 +181,7 @@ func (g group) members(base refusal.Offering, keep func(instance) bool) []provid
 	members := make([]provider.Member, 0, len(g.live)+len(g.leaving))
 	for i, in := range slices.Concat(g.live, g.leaving) {
 		base.Zone, base.MachineType = in.zone, in.instanceType
-		m := provider.Member{ID: in.id, MachineID: in.id, Weight: in.weight, Offering: offline.Complete(base), Keep: keep(in)}
+		m := provider.Member{ID: in.id, MachineID: in.id, Weight: in.weight, Offering: catalog.Complete(base), Keep: keep(in)}
 		switch {
 		case i >= len(g.live):
 			m.State = provider.Leaving

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -74,7 +74,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		frozen = "the group's status is " + status
 	}
 
-	base := refusal.Offering{Pool: p.id, Account: offline.AccountOf(awssdk.ToString(g.AutoScalingGroupARN)), Region: p.region}
+	base := refusal.Offering{Pool: p.id, Account: catalog.AccountOf(awssdk.ToString(g.AutoScalingGroupARN)), Region: p.region}
 	seen := provider.Observation{
 		Sized: true,
 		Size:  g.desired,

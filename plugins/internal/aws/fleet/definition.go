@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -98,7 +98,7 @@ func (d definition) offerings(base refusal.Offering, zones map[string]string) []
 	for _, market := range markets {
 		for _, o := range d.overrides {
 			base.Market, base.MachineType, base.Subnet, base.Zone = market, o.instanceType, o.subnet, cmp.Or(o.zone, zones[o.subnet])
-			offerings = append(offerings, offline.Complete(base))
+			offerings = append(offerings, catalog.Complete(base))
 		}
 	}
 	return offerings

@@ -7,12 +7,12 @@ import (
 	"sync"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // Driver scales with EC2 Fleet.
-var Driver = aws.WithConnect(offline.FleetDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
+var Driver = aws.WithConnect(catalog.FleetDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
 	return &cloud{session: session, regions: map[string]*region{}}
 })
 
@@ -25,7 +25,7 @@ type cloud struct {
 }
 
 func (c *cloud) Pool(pool provider.PoolConfig) (provider.Pool, error) {
-	cfg, err := offline.ParseFleet(pool, aws.DefaultRegion)
+	cfg, err := catalog.ParseFleet(pool, aws.DefaultRegion)
 	if err != nil {
 		return nil, err
 	}

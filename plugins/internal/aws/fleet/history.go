@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -82,7 +82,7 @@ func launchFailures(records []types.HistoryRecordEntry, offerings []refusal.Offe
 			failing = failing || isError
 			failures = append(failures, aws.Failure{
 				At:      *record.Timestamp,
-				Refusal: offline.Refuse(subType, awssdk.ToString(record.EventInformation.EventDescription), offerings...),
+				Refusal: catalog.Refuse(subType, awssdk.ToString(record.EventInformation.EventDescription), offerings...),
 			})
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -95,7 +95,7 @@ func member(instance types.Instance, base refusal.Offering) provider.Member {
 	if instance.InstanceLifecycle == types.InstanceLifecycleTypeSpot {
 		base.Market = refusal.Spot
 	}
-	m := running(*instance.InstanceId, offline.Complete(base))
+	m := running(*instance.InstanceId, catalog.Complete(base))
 	if instance.State == nil {
 		return m
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -30,7 +30,7 @@ const subnetRetry = 5 * time.Minute
 
 // instantPool launches one instant fleet for each request.
 type instantPool struct {
-	offline.Fleet
+	catalog.Fleet
 	region     *region
 	terminator *terminator
 
@@ -42,7 +42,7 @@ type instantPool struct {
 	tokens   tokens
 }
 
-func newInstantPool(cfg offline.Fleet, r *region) *instantPool {
+func newInstantPool(cfg catalog.Fleet, r *region) *instantPool {
 	return &instantPool{Fleet: cfg, region: r, terminator: newTerminator(r), unproven: map[string]time.Time{}}
 }
 
@@ -128,8 +128,8 @@ func (p *instantPool) listOfferings(base refusal.Offering) []refusal.Offering {
 		}
 		for _, instanceType := range p.InstanceTypes {
 			base.Zone, base.Subnet, base.MachineType = awssdk.ToString(subnet.AvailabilityZone), id, instanceType
-			offering := offline.Complete(base)
-			offering.Quotas = append(offering.Quotas, offline.QuotaFleets)
+			offering := catalog.Complete(base)
+			offering.Quotas = append(offering.Quotas, catalog.QuotaFleets)
 			offerings = append(offerings, offering)
 		}
 	}
@@ -158,7 +158,7 @@ func (p *instantPool) diedAtLaunch(instance types.Instance, m provider.Member) r
 	if !departing(m) || instance.StateReason == nil {
 		return nil
 	}
-	cause := offline.Refuse(awssdk.ToString(instance.StateReason.Code), awssdk.ToString(instance.StateReason.Message), m.Offering)
+	cause := catalog.Refuse(awssdk.ToString(instance.StateReason.Code), awssdk.ToString(instance.StateReason.Message), m.Offering)
 	// That leaves out ordinary ends, such as a shutdown or a spot interruption.
 	if cause.Class == refusal.Unknown {
 		return nil

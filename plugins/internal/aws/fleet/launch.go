@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -79,7 +79,7 @@ func inOneSubnet(request provider.Request) []refusal.Offering {
 
 // fleetInput depends on nothing but its arguments, since EC2
 // rejects a repeated token whose parameters differ.
-func fleetInput(r offline.Recipe, token string, units int, offerings []refusal.Offering) *ec2.CreateFleetInput {
+func fleetInput(r catalog.Recipe, token string, units int, offerings []refusal.Offering) *ec2.CreateFleetInput {
 	template := &types.FleetLaunchTemplateSpecificationRequest{Version: &r.TemplateVersion}
 	if r.TemplateID != "" {
 		template.LaunchTemplateId = &r.TemplateID
@@ -145,7 +145,7 @@ func (p *instantPool) replyRefusals(reply *ec2.CreateFleetOutput, offerings []re
 	zone := offerings[0].Zone
 	for _, entry := range reply.Errors {
 		instanceType := overrideType(entry.LaunchTemplateAndOverrides)
-		r := offline.Refuse(awssdk.ToString(entry.ErrorCode), awssdk.ToString(entry.ErrorMessage), offeringsOf(instanceType, offerings)...)
+		r := catalog.Refuse(awssdk.ToString(entry.ErrorCode), awssdk.ToString(entry.ErrorMessage), offeringsOf(instanceType, offerings)...)
 		if launched >= asked && (r.Class == refusal.Noise || r.Class == refusal.Throttle || r.Class == refusal.Transient) {
 			continue
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -29,7 +29,7 @@ const (
 
 // maintainPool is an existing fleet of type maintain.
 type maintainPool struct {
-	offline.Fleet
+	catalog.Fleet
 	region     *region
 	terminator *terminator
 	history    history
@@ -42,7 +42,7 @@ type maintainPool struct {
 	zones map[string]string
 }
 
-func newMaintainPool(cfg offline.Fleet, r *region) *maintainPool {
+func newMaintainPool(cfg catalog.Fleet, r *region) *maintainPool {
 	return &maintainPool{Fleet: cfg, region: r, terminator: newTerminator(r), zones: map[string]string{}}
 }
 
@@ -173,7 +173,7 @@ func (p *maintainPool) listMembers(ctx context.Context, fleet definition, base r
 	for id, instanceType := range undescribed {
 		p.terminator.noteLaunch()
 		base.MachineType = instanceType
-		m := running(id, offline.Complete(base))
+		m := running(id, catalog.Complete(base))
 		m.State, m.Weight = provider.Starting, fleet.weight(m.Offering)
 		members = append(members, m)
 	}

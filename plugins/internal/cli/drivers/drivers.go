@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/nomad-autoscaler/plugins"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
@@ -25,16 +25,16 @@ type Driver struct {
 }
 
 // All gives every driver, with those that this binary links in full in the
-// place of their offline halves.
+// place of their catalog entries.
 func All(linked ...provider.Driver) []Driver {
 	checkAWS := func(b *settings.Block) {
-		offline.ParseCredentials(b)
-		offline.Region(b, regionFromEnvironment)
+		catalog.ParseCredentials(b)
+		catalog.Region(b, regionFromEnvironment)
 	}
 	all := []Driver{
 		{gce.Driver, checkGCE},
-		{offline.FleetDriver(regionFromEnvironment), checkAWS},
-		{offline.ASGDriver(regionFromEnvironment), checkAWS},
+		{catalog.FleetDriver(regionFromEnvironment), checkAWS},
+		{catalog.ASGDriver(regionFromEnvironment), checkAWS},
 	}
 	for i := range all {
 		if at := slices.IndexFunc(linked, func(d provider.Driver) bool { return d.Name == all[i].Name }); at >= 0 {

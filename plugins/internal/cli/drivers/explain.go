@@ -3,7 +3,7 @@ package drivers
 import (
 	"regexp"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/offline"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -17,7 +17,7 @@ var (
 // ExplainAny tries each cloud's table. Both have general forms that would
 // misread the other's errors, so the likelier author goes first.
 func ExplainAny(code, message string) refusal.Explanation {
-	first, second := gce.Driver.Explain, offline.ASGDriver(regionFromEnvironment).Explain
+	first, second := gce.Driver.Explain, catalog.ASGDriver(regionFromEnvironment).Explain
 	text := message
 	if code != "" {
 		text = code + "\n" + message

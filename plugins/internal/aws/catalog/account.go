@@ -1,6 +1,7 @@
-// Package offline is what the AWS drivers know without AWS's SDK: their keys,
-// their errors and their nodes. Every binary links it, to check configuration.
-package offline
+// Package catalog describes the AWS drivers' keys, and AWS's errors, instance
+// types and quotas. It uses no SDK, so that every binary can link it to
+// validate files and explain errors.
+package catalog
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package offline
+package catalog
 
 import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
