@@ -14,10 +14,10 @@ BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./p
 STORIES := plugins/internal/tests/scenario
 DRIVERS := aws-asg aws-ec2-fleet capacity-aware gce-mig
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
-UNRELEASED = $(shell sed -n 's/^const unreleased = "\(.*\)"/\1/p' plugins/internal/cli/version.go)
+UNRELEASED = $(shell sed -n 's/^const unreleased = "\(.*\)"/\1/p' sdkext/cli/version.go)
 COMMIT = $(shell git describe --always --dirty --exclude '*' 2>/dev/null)
 VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null),$(UNRELEASED)$(addprefix +,$(COMMIT)))
-PLUGIN_LDFLAGS = -s -w -X $(shell go list -m)/plugins/internal/cli.stamped=$(VERSION)
+PLUGIN_LDFLAGS = -s -w -X $(shell go list -m)/sdkext/cli.stamped=$(VERSION)
 
 .PHONY: help build install dist agent demo test race-stories test-integration simulate mutate bench lint
 

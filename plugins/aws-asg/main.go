@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/asg"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/cli"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/bundle"
 )
 
-func main() { cli.RunTarget(asg.Driver) }
+func main() { bundle.Target(asg.Driver).Main() }

@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/fleet"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/cli"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/bundle"
 )
 
-func main() { cli.RunTarget(fleet.Driver) }
+func main() { bundle.Target(fleet.Driver).Main() }

@@ -2,6 +2,6 @@
 // shifts demand past, groups that the cloud refuses.
 package main
 
-import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/cli"
+import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/bundle"
 
-func main() { cli.RunStrategy() }
+func main() { bundle.Strategy().Main() }

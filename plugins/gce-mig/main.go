@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/cli"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/bundle"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce/mig"
 )
 
-func main() { cli.RunTarget(mig.Driver) }
+func main() { bundle.Target(mig.Driver).Main() }

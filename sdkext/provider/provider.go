@@ -30,6 +30,9 @@ type Driver struct {
 	PoolID func(PoolConfig) (string, error)
 	// Connect prepares clients from the agent's plugin block.
 	Connect func(Env) (Cloud, error)
+	// CheckConnect is optional. For validate, it rejects the values in the
+	// agent's plugin block that Connect would, without looking for credentials.
+	CheckConnect func(*settings.Block)
 }
 
 // Identity ties a Nomad node to a Member.

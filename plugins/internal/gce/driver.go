@@ -4,11 +4,13 @@ package gce
 
 import (
 	"cmp"
+	"net/url"
 	"path"
 	"regexp"
 	"strings"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
 
 // The keys of the driver.
@@ -35,6 +37,15 @@ var Driver = provider.Driver{
 		group, err := ParseGroup(config)
 		return group.ID(), err
 	},
+	CheckConnect: checkEndpoint,
+}
+
+func checkEndpoint(b *settings.Block) {
+	if endpoint := b.String(KeyEndpoint); endpoint != "" {
+		if u, err := url.Parse(endpoint); err != nil || u.Host == "" {
+			b.Reject(KeyEndpoint, "a URL such as https://compute.googleapis.com/compute/v1/")
+		}
+	}
 }
 
 // Group names a managed instance group. Zone is empty if it is regional.

@@ -39,6 +39,10 @@ func driver(name string, poolKeys []string, poolID func(provider.PoolConfig) (st
 			return provider.Identity{MachineID: attributes["unique.platform.aws.instance-id"]}
 		},
 		PoolID: poolID,
+		CheckConnect: func(block *settings.Block) {
+			ParseCredentials(block)
+			Region(block, func() string { return "" })
+		},
 	}
 }
 

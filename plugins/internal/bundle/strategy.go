@@ -1,0 +1,129 @@
+package bundle
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad-autoscaler/sdk"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/strategy"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/validate"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
+)
+
+const (
+	keyGroup = "capacity_group"
+	keyChain = "chain"
+
+	failure   = agentfiles.Error
+	warning   = agentfiles.Warning
+	unchecked = agentfiles.Unchecked
+)
+
+var capacityAware = validate.Plugin{
+	Kind: sdk.PluginTypeStrategy, Name: strategy.Name,
+	CheckAgent: strategy.CheckAgent, CheckUse: checkStrategy, CheckTogether: checkGroupsAndChains,
+}
+
+// awareCheck is a check that uses capacity-aware.
+type awareCheck struct {
+	agentfiles.Check
+	strategy.Config
+	// invalid is set if Config may lack its chain.
+	invalid bool
+}
+
+func awareChecks(p *validate.Policy) []awareCheck {
+	var checks []awareCheck
+	for _, c := range p.Using(strategy.Name) {
+		config, _, err := strategy.ParseConfig(validate.WithoutSecrets(c.Strategy.Values))
+		checks = append(checks, awareCheck{Check: c, Config: config, invalid: err != nil})
+	}
+	return checks
+}
+
+func checkStrategy(v *validate.Setup, _ *validate.Policy, c agentfiles.Check) {
+	block := validate.WithoutSecrets(c.Strategy.Values)
+	config, warnings, err := strategy.ParseConfig(block)
+	for _, w := range warnings {
+		severity := warning
+		if strings.HasPrefix(w.Message, "unknown key") {
+			severity = failure
+		}
+		v.Add(severity, c.Strategy.Locate(w.Key), "%s", w.Message)
+	}
+	v.AddErrors(c.Strategy.Keys, err)
+	if err == nil {
+		if err := strategy.CheckMode(config, block); err != nil {
+			v.Add(failure, c.Strategy.Locate(keyNamedIn(err.Error(), block)), "mode %s: %.200s", config.Mode, err)
+		}
+	}
+}
+
+// keyNamedIn finds the key that one of the agent's strategies complains of.
+func keyNamedIn(message string, block map[string]string) string {
+	for _, key := range slices.Sorted(maps.Keys(block)) {
+		if strings.Contains(message, "`"+key+"`") || strings.Contains(message, `"`+key+`"`) {
+			return key
+		}
+	}
+	return ""
+}
+
+func checkGroupsAndChains(v *validate.Setup) {
+	groups := map[string]*validate.Policy{}
+	for _, p := range v.Policies {
+		if groups[p.Group.Name] == nil && p.Group.Name != "" {
+			groups[p.Group.Name] = p
+		}
+	}
+	for _, p := range v.Policies {
+		for _, c := range awareChecks(p) {
+			checkOwnGroup(v, p, c)
+			checkChain(v, p, c, groups)
+		}
+	}
+}
+
+func checkOwnGroup(v *validate.Setup, p *validate.Policy, c awareCheck) {
+	switch at := c.Strategy.Locate(keyGroup); {
+	case c.Group == "" || c.Group == p.Group.Name:
+	case p.Foreign:
+		v.Add(failure, at, "capacity_group = %.80q: target %q is not one of these plugins, and has no group", c.Group, p.Target.Name)
+	case p.Group.Name != "":
+		v.Add(failure, at, "capacity_group = %.80q: expected the group of this policy's target, which is %q", c.Group, p.Group.Name)
+	case !v.AgentKnown:
+		v.Add(unchecked, at, "that %.80q is the target's group, since the target block sets no capacity_group", c.Group)
+	}
+}
+
+// missingMember is an error only if the member can be nowhere else.
+func missingMember(v *validate.Setup, p *validate.Policy, c awareCheck, name string, groups map[string]*validate.Policy) {
+	at := c.Strategy.Locate(keyChain)
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(groups)), func(group string) bool { return group == c.Group })
+	hint := ""
+	if nearest := settings.Nearest(name, others); nearest != "" {
+		hint = "; the nearest group is " + nearest
+	}
+	unnamed := func(other *validate.Policy) bool { return other.Group.Name == "" && !other.Foreign }
+	switch i := slices.IndexFunc(v.Disabled, func(other *validate.Policy) bool { return other.Group.Name == name }); {
+	case i >= 0:
+		v.Add(warning, at, "chain member %q belongs to the disabled policy at %s, and will take no demand", name, v.Disabled[i].Position)
+	case !v.AllRead || slices.ContainsFunc(v.Policies, unnamed):
+		v.Add(unchecked, at, "chain member %q: no target has that capacity_group, but not every group's name could be made out", name)
+	case sharesNomadLedger(p):
+		v.Add(unchecked, at, "chain member %q: no target here has that capacity_group, so another agent's must%s", name, hint)
+	default:
+		v.Add(failure, at, "chain member %q: no target in the files given has that capacity_group%s", name, hint)
+	}
+}
+
+func sharesNomadLedger(p *validate.Policy) bool {
+	if p.Plugin == nil {
+		return false
+	}
+	place, err := agentfiles.LedgerOf(p.Plugin.Values)
+	return err == nil && place.InNomad()
+}

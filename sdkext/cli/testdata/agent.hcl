@@ -1,0 +1,3 @@
+target "acme" {
+  driver = "acme"
+}

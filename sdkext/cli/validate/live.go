@@ -1,0 +1,113 @@
+package validate
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
+)
+
+const (
+	poolTimeout = 30 * time.Second
+	// poolsAtOnce stays far below either cloud's limit on reads.
+	poolsAtOnce = 4
+)
+
+// notChecked is how providers begin a finding that is no risk.
+var notChecked = regexp.MustCompile(`^(not checked:|could not check) `)
+
+func (v *Setup) checkLive(ctx context.Context) {
+	type read struct {
+		policy   *Policy
+		pool     target.Pool
+		findings []provider.Finding
+	}
+	var reads []*read
+	var readers errgroup.Group
+	readers.SetLimit(poolsAtOnce)
+	clouds := map[string]provider.Cloud{}
+	for _, p := range v.Policies {
+		cloud := v.cloudFor(p, clouds)
+		if cloud == nil {
+			continue
+		}
+		for _, pool := range p.Group.Pools {
+			r := &read{policy: p, pool: pool}
+			reads = append(reads, r)
+			readers.Go(func() error {
+				r.findings = checkPool(ctx, cloud, pool)
+				return nil
+			})
+		}
+	}
+	_ = readers.Wait() // Failures are findings.
+	for _, r := range reads {
+		v.addLive(r.policy, r.pool, r.findings)
+	}
+}
+
+// cloudFor gives nil, and says why, if the policy's pools cannot be read.
+func (v *Setup) cloudFor(p *Policy, clouds map[string]provider.Cloud) provider.Cloud {
+	switch {
+	case p.driver == nil:
+		return nil
+	case p.driver.Connect == nil:
+		v.Add(unchecked, p.Target.Position, "the cloud: run \"%s validate -live\" for this policy", p.driver.Name)
+		return nil
+	case len(p.missing) > 0 || len(p.Group.Pools) == 0:
+		v.Add(unchecked, p.Target.Position, "the cloud, until the pools' keys are complete")
+		return nil
+	case p.Plugin.File == "":
+		v.Add(unchecked, p.Target.Position, "the agent's credentials: without its file, those of this environment were used")
+	}
+	cloud, tried := clouds[p.Plugin.Name]
+	if tried {
+		return cloud
+	}
+	cloud, err := p.driver.Connect(provider.Env{
+		Settings: settings.New(p.Plugin.Values),
+		Wrap:     func(transport http.RoundTripper) http.RoundTripper { return transport },
+	})
+	if err != nil {
+		keys := p.Plugin.Keys
+		if p.Plugin.File == "" {
+			keys = p.Target.Keys
+		}
+		v.AddErrors(keys, err)
+		cloud = nil
+	}
+	clouds[p.Plugin.Name] = cloud
+	return cloud
+}
+
+func checkPool(ctx context.Context, cloud provider.Cloud, pool target.Pool) []provider.Finding {
+	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
+	defer cancel()
+	opened, err := cloud.Pool(pool.Config)
+	if err != nil {
+		return []provider.Finding{{Fatal: true, Message: err.Error()}}
+	}
+	checker, ok := opened.(provider.Checker)
+	if !ok {
+		return []provider.Finding{{Message: "not checked: the driver has no checks"}}
+	}
+	return checker.Check(ctx)
+}
+
+func (v *Setup) addLive(p *Policy, pool target.Pool, findings []provider.Finding) {
+	for _, f := range findings {
+		severity, message := warning, f.Message
+		if f.Fatal {
+			severity = failure
+		} else if notChecked.MatchString(message) {
+			severity, message = unchecked, notChecked.ReplaceAllString(message, "")
+		}
+		v.Add(severity, p.locatePool(pool), "%s: %s", pool.ID, message)
+	}
+}
