@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -17,38 +19,30 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
-const rereadDelay = 100 * time.Millisecond
+const readRetryDelay = 100 * time.Millisecond
 
-// Read makes a call that changes nothing. It tries twice, so that one idle
-// connection which AWS has closed does not cost an evaluation.
-func Read[In, Out, Option any](ctx context.Context, call func(context.Context, In, ...Option) (Out, error), input In) (Out, error) {
-	output, err := call(ctx, input)
-	if err == nil {
-		return output, nil
-	}
-	if Refusals(err).Has(refusal.Transient) {
-		select {
-		case <-ctx.Done():
-		case <-time.After(rereadDelay):
-			if output, err = call(ctx, input); err == nil {
-				return output, nil
-			}
-		}
-	}
-	return output, Refusals(err)
-}
+// ReadRetryer is for calls that change nothing. It tries twice, so that one
+// idle connection which AWS has closed does not cost an evaluation. Throttling
+// is left to the caller, whose back-off covers all of a group's calls.
+var ReadRetryer = retry.NewStandard(func(o *retry.StandardOptions) {
+	o.MaxAttempts = 2
+	o.RateLimiter = ratelimit.None
+	o.Backoff = retry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return readRetryDelay, nil })
+	o.Retryables = []retry.IsErrorRetryable{retry.IsErrorRetryableFunc(func(err error) awssdk.Ternary {
+		return awssdk.BoolTernary(Refusals(err).Has(refusal.Transient))
+	})}
+})
 
-// Write makes a call once. The suspects are as for Refuse.
-func Write[In, Out, Option any](ctx context.Context, call func(context.Context, In, ...Option) (Out, error), input In, suspects ...refusal.Offering) (Out, error) {
-	output, err := call(ctx, input)
+// Classified passes on the results of an SDK call, with its error as refusals.
+func Classified[Out any](output Out, err error) (Out, error) {
 	if err != nil {
-		return output, Refusals(err, suspects...)
+		return output, Refusals(err)
 	}
 	return output, nil
 }
 
 // Refusals classifies an error from the SDK. It gives nil only for nil.
-func Refusals(err error, suspects ...refusal.Offering) refusal.List {
+func Refusals(err error, candidates ...refusal.Offering) refusal.List {
 	if err == nil {
 		return nil
 	}
@@ -63,7 +57,7 @@ func Refusals(err error, suspects ...refusal.Offering) refusal.List {
 	if !ok {
 		return refusal.List{{Class: unansweredClass(err), Message: catalog.Printable(err.Error())}}
 	}
-	r := catalog.Refuse(answer.ErrorCode(), answer.ErrorMessage(), suspects...)
+	r := catalog.Refuse(answer.ErrorCode(), answer.ErrorMessage(), candidates...)
 	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Class == refusal.Unknown {
 		switch status := reply.HTTPStatusCode(); {
 		case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout:

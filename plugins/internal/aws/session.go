@@ -153,7 +153,7 @@ func sendThrough(client *http.Client) func(*middleware.Stack) error {
 }
 
 // Config configures a client that never retries: a termination that the SDK
-// repeated unseen could lower a group's size twice.
+// repeated unseen could lower a group's size twice. Reads opt in to ReadRetryer.
 func (s *Session) Config(region string) awssdk.Config {
 	cfg := s.config.Copy()
 	cfg.Region = region
@@ -164,7 +164,8 @@ func (s *Session) Config(region string) awssdk.Config {
 
 // Account asks whose credentials these are, which needs no permission.
 func (s *Session) Account(ctx context.Context, region string) (string, error) {
-	identity, err := Read(ctx, sts.NewFromConfig(s.Config(region)).GetCallerIdentity, &sts.GetCallerIdentityInput{})
+	identity, err := Classified(sts.NewFromConfig(s.Config(region)).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
+		func(o *sts.Options) { o.Retryer = ReadRetryer }))
 	if err != nil {
 		return "", err
 	}

@@ -53,14 +53,14 @@ func (a *activities) causes(ctx context.Context, client *autoscaling.Client, nam
 // is true. Those in progress come first, and then the newest.
 func readActivities(ctx context.Context, client *autoscaling.Client, name string, enough func(types.Activity) bool) ([]types.Activity, error) {
 	var read []types.Activity
-	input := &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &name}
+	pages := autoscaling.NewDescribeScalingActivitiesPaginator(client, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &name})
 	for range maxActivityPages {
-		page, err := aws.Read(ctx, client.DescribeScalingActivities, input)
+		page, err := aws.Classified(pages.NextPage(ctx, retryRead))
 		if err != nil {
 			return nil, err
 		}
 		read = append(read, page.Activities...)
-		if input.NextToken = page.NextToken; awssdk.ToString(page.NextToken) == "" || slices.ContainsFunc(page.Activities, enough) {
+		if !pages.HasMorePages() || slices.ContainsFunc(page.Activities, enough) {
 			break
 		}
 	}
@@ -95,13 +95,13 @@ func launchFailures(read []types.Activity, offerings []refusal.Offering) []aws.F
 			at = end
 		}
 		message := cmp.Or(awssdk.ToString(activity.StatusMessage), awssdk.ToString(activity.Description))
-		failures = append(failures, aws.Failure{At: at, Refusal: catalog.Refuse("", message, suspects(activity, offerings)...)})
+		failures = append(failures, aws.Failure{At: at, Refusal: catalog.Refuse("", message, candidates(activity, offerings)...)})
 	}
 	return failures
 }
 
-// suspects places the offerings where the activity's details say it happened.
-func suspects(activity types.Activity, offerings []refusal.Offering) []refusal.Offering {
+// candidates puts the offerings where the activity's details say it happened.
+func candidates(activity types.Activity, offerings []refusal.Offering) []refusal.Offering {
 	var details struct {
 		Zone   string `json:"Availability Zone"`
 		Subnet string `json:"Subnet ID"`
@@ -130,8 +130,8 @@ func (r *refresh) read(ctx context.Context, client *autoscaling.Client, name str
 		return
 	}
 	r.readAt = time.Now()
-	reply, err := aws.Read(ctx, client.DescribeInstanceRefreshes,
-		&autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &name, MaxRecords: new(int32(1))})
+	reply, err := aws.Classified(client.DescribeInstanceRefreshes(ctx,
+		&autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &name, MaxRecords: new(int32(1))}, retryRead))
 	if err != nil {
 		if aws.Refusals(err).Has(refusal.Permission) {
 			r.active, r.warning = "", "without autoscaling:DescribeInstanceRefreshes, scaling does not wait for an instance refresh"

@@ -40,3 +40,5 @@ func (c cloud) Pool(poolConfig provider.PoolConfig) (provider.Pool, error) {
 		terminated: map[string]time.Time{},
 	}, nil
 }
+
+func retryRead(o *autoscaling.Options) { o.Retryer = aws.ReadRetryer }

@@ -111,15 +111,15 @@ func (g group) capacity() int {
 
 func (g group) excess() int { return g.capacity() - g.desired }
 
-// wouldTrim reports whether AWS could end an instance and still meet desired.
+// wouldTerminate reports whether AWS could end an instance and still meet desired.
 // With weights, a smaller excess is only rounding.
-func (g group) wouldTrim() bool {
+func (g group) wouldTerminate() bool {
 	excess := g.excess()
 	return slices.ContainsFunc(g.live, func(in instance) bool { return in.weight <= excess })
 }
 
-// covering is the desired capacity that comes nearest to leaving no excess.
-func (g group) covering() int { return max(g.desired, min(g.capacity(), g.max)) }
+// desiredForAll is the desired capacity that comes nearest to leaving no excess.
+func (g group) desiredForAll() int { return max(g.desired, min(g.capacity(), g.max)) }
 
 // suspension says that a process is suspended and why, or is empty.
 func (g group) suspension(process string) string {

@@ -21,8 +21,8 @@ import (
 // stock, so a request that is withdrawn at once might never reach the others.
 const otherZonesGrace = 90 * time.Second
 
-// trimTime is far longer than AWS takes to act on an excess.
-const trimTime = 5 * time.Minute
+// excessTimeout is far longer than AWS takes to act on an excess.
+const excessTimeout = 5 * time.Minute
 
 type pool struct {
 	config
@@ -35,16 +35,16 @@ type pool struct {
 	protection protection
 	// terminated holds when AWS accepted each recent termination.
 	terminated map[string]time.Time
-	// covered is the size that Tidy has asked for, until a reading shows it.
-	covered    int
+	// raisedTo is the size that Tidy has asked for, until a reading shows it.
+	raisedTo   int
 	decrements decrements
-	// levelAt is when the group last had no excess to explain.
-	levelAt time.Time
+	// noExcessAt is when the group last had no excess to explain.
+	noExcessAt time.Time
 }
 
 func (p *pool) describe(ctx context.Context) (group, error) {
-	reply, err := aws.Read(ctx, p.client.DescribeAutoScalingGroups,
-		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{p.name}})
+	reply, err := aws.Classified(p.client.DescribeAutoScalingGroups(ctx,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{p.name}}, retryRead))
 	if err != nil {
 		return group{}, err
 	}
@@ -69,9 +69,9 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		return provider.Observation{}, err
 	}
 	p.refresh.read(ctx, p.client, p.name, query.Fresh)
-	frozen := p.refresh.active
+	noScaling := p.refresh.active
 	if status := awssdk.ToString(g.Status); status != "" {
-		frozen = "the group's status is " + status
+		noScaling = "the group's status is " + status
 	}
 
 	base := refusal.Offering{Pool: p.id, Account: catalog.AccountOf(awssdk.ToString(g.AutoScalingGroupARN)), Region: p.region}
@@ -85,18 +85,18 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		}),
 		Offerings: g.offerings(base),
 		Revision:  g.revision(),
-		SelfTrims: p.trims(g),
-		NoGrowth:  frozen,
-		NoRemoval: cmp.Or(frozen, g.suspension("Terminate")),
-		Untidy:    p.protection.held && (p.mustCover(g) || !p.protection.release.blocked()),
+		SelfTrims: p.excessIsTemporary(g),
+		NoGrowth:  noScaling,
+		NoRemoval: cmp.Or(noScaling, g.suspension("Terminate")),
+		Untidy:    p.protection.held && (p.mustRaiseDesired(g) || !p.protection.release.blocked()),
 	}
-	if seen.Tidied = p.covered > 0 && g.desired == p.covered; seen.Tidied || !p.protection.held {
-		p.covered = 0
+	if seen.Tidied = p.raisedTo > 0 && g.desired == p.raisedTo; seen.Tidied || !p.protection.held {
+		p.raisedTo = 0
 	}
 	if g.excess() < 0 {
 		seen.Refusals = p.causes(ctx, g, seen.Offerings, query.Since)
 	}
-	seen.CanLower = frozen == "" && p.protection.obstacle(g) == "" && !aboutToLand(g, seen.Refusals, query.Since)
+	seen.CanLower = noScaling == "" && p.protection.whyNotLower(g) == "" && !launchLikely(g, seen.Refusals, query.Since)
 	if g.rebalances() {
 		seen.Rebalances = g.AvailabilityZones
 	}
@@ -104,13 +104,13 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	return seen, nil
 }
 
-// trims reports whether AWS can be expected to shed what exceeds desired. An
-// excess that lasts, as one of protected instances does, is real capacity.
-func (p *pool) trims(g group) bool {
-	if g.excess() <= 0 || p.refresh.active != "" || p.levelAt.IsZero() {
-		p.levelAt = time.Now()
+// excessIsTemporary reports whether AWS can be expected to terminate what exceeds
+// desired. An excess that lasts, as one of protected instances does, is real capacity.
+func (p *pool) excessIsTemporary(g group) bool {
+	if g.excess() <= 0 || p.refresh.active != "" || p.noExcessAt.IsZero() {
+		p.noExcessAt = time.Now()
 	}
-	return !p.protection.held && time.Since(p.levelAt) < trimTime
+	return !p.protection.held && time.Since(p.noExcessAt) < excessTimeout
 }
 
 func (p *pool) causes(ctx context.Context, g group, offerings []refusal.Offering, since time.Time) refusal.List {
@@ -121,9 +121,9 @@ func (p *pool) causes(ctx context.Context, g group, offerings []refusal.Offering
 	return p.activities.causes(ctx, p.client, p.name, offerings, since)
 }
 
-// aboutToLand reports whether some zone has yet to refuse the group's request.
+// launchLikely reports whether some zone has yet to refuse the group's request.
 // Lowering would not stop that launch, only leave it for AWS to terminate.
-func aboutToLand(g group, refused refusal.List, since time.Time) bool {
+func launchLikely(g group, refused refusal.List, since time.Time) bool {
 	if g.excess() >= 0 || time.Since(since) > otherZonesGrace {
 		return false
 	}
@@ -170,7 +170,7 @@ func (p *pool) Request(ctx context.Context, request provider.Request) ([]provide
 // setDesired does not use SetDesiredCapacity, which the stock role lacks.
 func (p *pool) setDesired(ctx context.Context, desired int) error {
 	p.decrements.id = ""
-	_, err := aws.Write(ctx, p.client.UpdateAutoScalingGroup,
-		&autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name, DesiredCapacity: new(int32(desired))})
+	_, err := aws.Classified(p.client.UpdateAutoScalingGroup(ctx,
+		&autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name, DesiredCapacity: new(int32(desired))}))
 	return err
 }

@@ -142,8 +142,8 @@ func (p *protection) fits(g group) bool {
 	return free >= 0 && len(p.toRecord(g).except) <= free*idsPerTag
 }
 
-// obstacle says why the group cannot be lowered safely now, or is empty.
-func (p *protection) obstacle(g group) string {
+// whyNotLower says why the group cannot be lowered safely now, or is empty.
+func (p *protection) whyNotLower(g group) string {
 	// AWS protects only instances in service, yet one that waits in a
 	// lifecycle hook may have joined Nomad and taken work.
 	if i := slices.IndexFunc(g.live, func(in instance) bool { return !in.inService() }); i >= 0 {
@@ -156,10 +156,10 @@ func (p *protection) obstacle(g group) string {
 	if !p.held && !p.foreign && readRecord(g.Tags).stamp != "" {
 		return "the reading predates the end of the last withdrawal"
 	}
-	return p.recordObstacle(g)
+	return p.whyNotRecord(g)
 }
 
-func (p *protection) recordObstacle(g group) string {
+func (p *protection) whyNotRecord(g group) string {
 	switch {
 	case p.foreign:
 		return "the tag " + tagWithdrawal + " was written by a later version of this plugin"
@@ -176,8 +176,8 @@ func (p *protection) warning(g group) string {
 		return "our scale-in protection stays on the group's instances, because the role lacks " + p.release.action
 	case p.withdraw.action != "":
 		return parked + "the role lacks " + p.withdraw.action
-	case g.excess() < 0 && p.recordObstacle(g) != "":
-		return parked + p.recordObstacle(g)
+	case g.excess() < 0 && p.whyNotRecord(g) != "":
+		return parked + p.whyNotRecord(g)
 	}
 	return ""
 }

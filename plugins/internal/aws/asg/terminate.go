@@ -82,14 +82,14 @@ func (p *pool) terminate(ctx context.Context, g *group, id string) error {
 		after.desired -= weight
 		// With weights, rounding can leave an excess as large as a smaller
 		// instance, or a desired capacity too low to subtract from.
-		if (after.wouldTrim() || after.desired < g.min) && g.covering() > g.desired {
-			if err := p.setDesired(ctx, g.covering()); err != nil {
+		if (after.wouldTerminate() || after.desired < g.min) && g.desiredForAll() > g.desired {
+			if err := p.setDesired(ctx, g.desiredForAll()); err != nil {
 				return err
 			}
-			g.desired = g.covering()
+			g.desired = g.desiredForAll()
 			after.desired = g.desired - weight
 		}
-		if after.wouldTrim() {
+		if after.wouldTerminate() {
 			return aws.Misconfigured("terminating %s would let AWS terminate another instance: raise the group's maximum size to %d", id, g.capacity())
 		}
 	}

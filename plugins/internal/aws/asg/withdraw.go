@@ -42,8 +42,8 @@ func (p *pool) Withdraw(ctx context.Context, removal provider.Removal) error {
 	if max(removal.Size, before.min, before.capacity()) >= before.desired {
 		return nil
 	}
-	if obstacle := p.protection.obstacle(before); obstacle != "" {
-		return notLowered(obstacle)
+	if reason := p.protection.whyNotLower(before); reason != "" {
+		return notLowered(reason)
 	}
 	if err := p.protectAll(ctx, before); err != nil {
 		return err
@@ -114,8 +114,8 @@ func (p *pool) probeProtection(ctx context.Context) error {
 }
 
 func (p *pool) protectNew(ctx context.Context, protected bool) error {
-	_, err := aws.Write(ctx, p.client.UpdateAutoScalingGroup,
-		&autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name, NewInstancesProtectedFromScaleIn: &protected})
+	_, err := aws.Classified(p.client.UpdateAutoScalingGroup(ctx,
+		&autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name, NewInstancesProtectedFromScaleIn: &protected}))
 	return err
 }
 
@@ -157,14 +157,14 @@ func (p *pool) tags(values map[string]string) []types.Tag {
 }
 
 func (p *pool) writeTags(ctx context.Context, values map[string]string) error {
-	_, err := aws.Write(ctx, p.client.CreateOrUpdateTags, &autoscaling.CreateOrUpdateTagsInput{Tags: p.tags(values)})
+	_, err := aws.Classified(p.client.CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: p.tags(values)}))
 	return err
 }
 
-// mustCover reports whether AWS would terminate a late launch if it could. The
-// excess during an instance refresh is AWS's own, and not ours to keep.
-func (p *pool) mustCover(g group) bool {
-	return g.wouldTrim() && g.covering() > g.desired && p.refresh.active == ""
+// mustRaiseDesired reports whether AWS would terminate a late launch if it could.
+// The excess during an instance refresh is AWS's own, and not ours to keep.
+func (p *pool) mustRaiseDesired(g group) bool {
+	return g.wouldTerminate() && g.desiredForAll() > g.desired && p.refresh.active == ""
 }
 
 // Tidy keeps a late launch alive until it can be drained, and lifts our
@@ -172,14 +172,14 @@ func (p *pool) mustCover(g group) bool {
 func (p *pool) Tidy(ctx context.Context) error {
 	settled := func() bool { return time.Since(p.protection.changedAt) >= settleTime }
 	due := settled() && !time.Now().Before(p.protection.recheckAt)
-	if !p.protection.held || !p.mustCover(p.last) && !due {
+	if !p.protection.held || !p.mustRaiseDesired(p.last) && !due {
 		return nil
 	}
 	p.protection.recheckAt = time.Now().Add(recheckInterval)
 	// Activities are read first: a launch that ends between the two reads then
 	// shows in one of them.
 	launching := true
-	if !p.mustCover(p.last) {
+	if !p.mustRaiseDesired(p.last) {
 		read, err := readActivities(ctx, p.client, p.name, finished)
 		if err != nil {
 			return p.protection.release.note("autoscaling:DescribeScalingActivities", err)
@@ -190,12 +190,12 @@ func (p *pool) Tidy(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case p.mustCover(g):
-		p.covered = g.covering()
-		return p.setDesired(ctx, p.covered)
+	case p.mustRaiseDesired(g):
+		p.raisedTo = g.desiredForAll()
+		return p.setDesired(ctx, p.raisedTo)
 	case !settled():
 		return nil
-	case (launching || g.wouldTrim()) && p.refresh.active == "":
+	case (launching || g.wouldTerminate()) && p.refresh.active == "":
 		// A refresh always has both, and would wait on our protection for good.
 		return nil
 	}
@@ -247,7 +247,7 @@ func (p *pool) eraseRecord(ctx context.Context, g group) error {
 		// With a value, AWS deletes only a tag that has it.
 		tags[i].Value = nil
 	}
-	_, err := aws.Write(ctx, p.client.DeleteTags, &autoscaling.DeleteTagsInput{Tags: tags})
+	_, err := aws.Classified(p.client.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: tags}))
 	if aws.Refusals(err).Has(refusal.Permission) {
 		// An empty record reads as none.
 		return p.writeTags(ctx, blank)

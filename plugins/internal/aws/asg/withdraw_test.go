@@ -209,9 +209,9 @@ func TestOtherZonesGetTheirTurnBeforeAWithdrawal(t *testing.T) {
 		seen := f.observe()
 		assert.True(t, seen.CanLower, "both zones have refused")
 		g := f.pool.(*pool).last
-		assert.True(t, aboutToLand(g, nil, f.since), "nothing has refused it yet")
-		assert.True(t, aboutToLand(g, seen.Refusals[:1], f.since))
+		assert.True(t, launchLikely(g, nil, f.since), "nothing has refused it yet")
+		assert.True(t, launchLikely(g, seen.Refusals[:1], f.since))
 		time.Sleep(otherZonesGrace)
-		assert.False(t, aboutToLand(g, seen.Refusals[:1], f.since))
+		assert.False(t, launchLikely(g, seen.Refusals[:1], f.since))
 	})
 }

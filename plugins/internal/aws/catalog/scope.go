@@ -18,10 +18,10 @@ var (
 	namedSpot   = regexp.MustCompile(`(?i)\bspot (instance|capacity|request|bid|price)`)
 )
 
-// Refuse classifies and scopes an error that concerns one of the suspects. It
-// reaches beyond the pool only as far as the message and the suspects prove,
+// Refuse classifies and scopes an error that concerns one of the candidates. It
+// reaches beyond the pool only as far as the message and the candidates prove,
 // because a scope that is too wide shuts pools that have room.
-func Refuse(code, message string, suspects ...refusal.Offering) refusal.Refusal {
+func Refuse(code, message string, candidates ...refusal.Offering) refusal.Refusal {
 	k, code := classify(code, message)
 	named := refusal.Offering{
 		Zone:        submatch(namedZone, message),
@@ -34,7 +34,7 @@ func Refuse(code, message string, suspects ...refusal.Offering) refusal.Refusal 
 	case strings.Contains(message, "On-Demand Instances"):
 		named.Market = refusal.OnDemand
 	}
-	o := culprit(named, suspects)
+	o := refusedOffering(named, candidates)
 	return refusal.Refusal{
 		Class:   k.class,
 		Scope:   k.reach.scope(o),
@@ -52,14 +52,14 @@ func submatch(form *regexp.Regexp, text string) string {
 	return ""
 }
 
-// culprit gives what the message names, and beyond that whatever all the
-// suspects that fit it have in common.
-func culprit(named refusal.Offering, suspects []refusal.Offering) refusal.Offering {
-	fitting := slices.DeleteFunc(slices.Clone(suspects), func(o refusal.Offering) bool {
+// refusedOffering gives what the message names, and beyond that whatever all the
+// candidates that fit it have in common.
+func refusedOffering(named refusal.Offering, candidates []refusal.Offering) refusal.Offering {
+	fitting := slices.DeleteFunc(slices.Clone(candidates), func(o refusal.Offering) bool {
 		return differ(named.Zone, o.Zone) || differ(named.MachineType, o.MachineType) || differ(named.Subnet, o.Subnet)
 	})
 	if len(fitting) == 0 {
-		fitting = suspects
+		fitting = candidates
 	}
 	var common refusal.Offering
 	for i, o := range fitting {

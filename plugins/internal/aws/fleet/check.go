@@ -37,7 +37,7 @@ func (p *instantPool) checkTemplate(ctx context.Context) []provider.Finding {
 	} else {
 		input.LaunchTemplateName = &p.TemplateName
 	}
-	reply, err := aws.Read(ctx, p.region.ec2.DescribeLaunchTemplateVersions, input)
+	reply, err := aws.Classified(p.region.ec2.DescribeLaunchTemplateVersions(ctx, input, retryRead))
 	switch {
 	case err != nil && strings.HasPrefix(aws.Refusals(err)[0].Code, "InvalidLaunchTemplate"):
 		return []provider.Finding{{Fatal: true, Message: "the launch template cannot be used: " + err.Error()}}
@@ -77,8 +77,8 @@ func (p *maintainPool) Check(ctx context.Context) []provider.Finding {
 	if awssdk.ToBool(p.fleet.ReplaceUnhealthyInstances) {
 		findings = append(findings, aws.Risks("the fleet replaces unhealthy instances, without a drain")...)
 	}
-	if _, err := aws.Read(ctx, p.region.ec2.DescribeFleetHistory,
-		&ec2.DescribeFleetHistoryInput{FleetId: &p.FleetID, StartTime: new(time.Now().Add(-time.Minute))}); err != nil {
+	if _, err := aws.Classified(p.region.ec2.DescribeFleetHistory(ctx,
+		&ec2.DescribeFleetHistoryInput{FleetId: &p.FleetID, StartTime: new(time.Now().Add(-time.Minute))}, retryRead)); err != nil {
 		findings = append(findings, aws.Unchecked("the fleet's history, which gives the causes of failed launches", err)...)
 	}
 	return slices.Concat(findings,
@@ -91,10 +91,10 @@ func (p *maintainPool) Check(ctx context.Context) []provider.Finding {
 // those that it has run out of.
 func (r *region) checkOffered(ctx context.Context, offerings []refusal.Offering) []provider.Finding {
 	wanted := map[string][]string{}
-	var vague bool
+	var leftToTemplate bool
 	for _, o := range offerings {
 		if o.MachineType == "" || o.Zone == "" {
-			vague = true
+			leftToTemplate = true
 		} else if !slices.Contains(wanted[o.MachineType], o.Zone) {
 			wanted[o.MachineType] = append(wanted[o.MachineType], o.Zone)
 		}
@@ -106,7 +106,7 @@ func (r *region) checkOffered(ctx context.Context, offerings []refusal.Offering)
 	}
 
 	var findings []provider.Finding
-	usable := vague
+	usable := leftToTemplate
 	for _, instanceType := range instanceTypes {
 		lacking := slices.DeleteFunc(slices.Clone(wanted[instanceType]), func(zone string) bool { return slices.Contains(offered[instanceType], zone) })
 		usable = usable || len(lacking) < len(wanted[instanceType])
@@ -114,7 +114,7 @@ func (r *region) checkOffered(ctx context.Context, offerings []refusal.Offering)
 			findings = append(findings, aws.Risks(fmt.Sprintf("%s is not offered in %s", instanceType, strings.Join(lacking, ", ")))...)
 		}
 	}
-	if vague {
+	if leftToTemplate {
 		findings = append(findings, aws.Risks("not checked: instance types and zones that the fleet leaves to its launch template")...)
 	}
 	if !usable {
@@ -126,21 +126,18 @@ func (r *region) checkOffered(ctx context.Context, offerings []refusal.Offering)
 func (r *region) zonesOffering(ctx context.Context, instanceTypes []string) (map[string][]string, error) {
 	zones := map[string][]string{}
 	for batch := range slices.Chunk(instanceTypes, maxFilterValues) {
-		if err := everyPage(func(token *string) (*string, error) {
-			page, err := aws.Read(ctx, r.ec2.DescribeInstanceTypeOfferings, &ec2.DescribeInstanceTypeOfferingsInput{
-				LocationType: types.LocationTypeAvailabilityZone,
-				Filters:      []types.Filter{filter("instance-type", batch...)},
-				NextToken:    token,
-			})
+		pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(r.ec2, &ec2.DescribeInstanceTypeOfferingsInput{
+			LocationType: types.LocationTypeAvailabilityZone,
+			Filters:      []types.Filter{filter("instance-type", batch...)},
+		})
+		for pages.HasMorePages() {
+			page, err := aws.Classified(pages.NextPage(ctx, retryRead))
 			if err != nil {
 				return nil, err
 			}
 			for _, o := range page.InstanceTypeOfferings {
 				zones[string(o.InstanceType)] = append(zones[string(o.InstanceType)], awssdk.ToString(o.Location))
 			}
-			return page.NextToken, nil
-		}); err != nil {
-			return nil, err
 		}
 	}
 	return zones, nil

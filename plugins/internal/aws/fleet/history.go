@@ -34,7 +34,7 @@ type history struct {
 }
 
 // read takes the whole span each time, so that late records need no cursor. If
-// it fails, the last reading stands.
+// it fails, the last reading stands. The SDK has no paginator for this call.
 func (h *history) read(ctx context.Context, r *region, fleetID string, offerings []refusal.Offering, failing bool) {
 	if h.denied && time.Since(h.readAt) < deniedRetry {
 		return
@@ -47,7 +47,7 @@ func (h *history) read(ctx context.Context, r *region, fleetID string, offerings
 	}
 	var records []types.HistoryRecordEntry
 	for range maxHistoryPages {
-		page, err := aws.Read(ctx, r.ec2.DescribeFleetHistory, input)
+		page, err := aws.Classified(r.ec2.DescribeFleetHistory(ctx, input, retryRead))
 		if h.denied = aws.Refusals(err).Has(refusal.Permission); err != nil {
 			return
 		}

@@ -18,27 +18,12 @@ import (
 
 const (
 	pageSize = 1000
-	// maxPages ends a listing whose page tokens never do.
-	maxPages = 200
 	// EC2's limits on one call.
 	maxFilterValues = 200
 	maxTerminations = 1000
 	// listingLag is how long EC2 may deny knowing an instance that it launched.
 	listingLag = 5 * time.Minute
 )
-
-// everyPage calls read with each page's token until it gives none back.
-func everyPage(read func(token *string) (next *string, err error)) error {
-	var token *string
-	for range maxPages {
-		next, err := read(token)
-		if err != nil || awssdk.ToString(next) == "" {
-			return err
-		}
-		token = next
-	}
-	return refusal.List{{Class: refusal.Transient, Message: "EC2 kept sending further pages"}}
-}
 
 func filter(name string, values ...string) types.Filter {
 	return types.Filter{Name: &name, Values: values}
@@ -49,11 +34,11 @@ func filter(name string, values ...string) types.Filter {
 func (r *region) instances(ctx context.Context, filters ...types.Filter) ([]types.Instance, error) {
 	var found []types.Instance
 	listed := map[string]bool{}
-	err := everyPage(func(token *string) (*string, error) {
-		page, err := aws.Read(ctx, r.ec2.DescribeInstances,
-			&ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(pageSize)), NextToken: token})
+	pages := ec2.NewDescribeInstancesPaginator(r.ec2, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(pageSize))})
+	for pages.HasMorePages() {
+		page, err := aws.Classified(pages.NextPage(ctx, retryRead))
 		if err != nil {
-			return nil, err
+			return found, err
 		}
 		for _, reservation := range page.Reservations {
 			for _, instance := range reservation.Instances {
@@ -64,15 +49,14 @@ func (r *region) instances(ctx context.Context, filters ...types.Filter) ([]type
 				}
 			}
 		}
-		return page.NextToken, nil
-	})
-	return found, err
+	}
+	return found, nil
 }
 
 func (r *region) subnets(ctx context.Context, ids []string) (map[string]types.Subnet, error) {
 	found := map[string]types.Subnet{}
 	for batch := range slices.Chunk(ids, maxFilterValues) {
-		reply, err := aws.Read(ctx, r.ec2.DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: []types.Filter{filter("subnet-id", batch...)}})
+		reply, err := aws.Classified(r.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: []types.Filter{filter("subnet-id", batch...)}}, retryRead))
 		if err != nil {
 			return nil, err
 		}

@@ -61,13 +61,13 @@ func (p *instantPool) Observe(ctx context.Context, _ provider.Query) (provider.O
 	}
 
 	seen := provider.Observation{Offerings: p.offerings, Budget: new(p.region.budget())}
-	var strangers bool
+	var otherVPC bool
 	for _, instance := range instances {
 		if !hasTag(instance, tagGroup, p.Group) || !hasTag(instance, tagPool, p.Name) {
 			continue
 		}
 		if p.inOtherVPC(instance) {
-			strangers = true
+			otherVPC = true
 			continue
 		}
 		m := member(instance, base)
@@ -82,7 +82,7 @@ func (p *instantPool) Observe(ctx context.Context, _ provider.Query) (provider.O
 	if missing := p.missingSubnets(); missing != "" {
 		seen.Warnings = append(seen.Warnings, missing)
 	}
-	if strangers {
+	if otherVPC {
 		seen.Warnings = append(seen.Warnings, fmt.Sprintf(
 			"instances in another VPC are tagged with group %q and pool %q, and are left alone; "+
 				"if they are another cluster's, give each cluster its own capacity_group", p.Group, p.Name))

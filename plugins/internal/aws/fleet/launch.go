@@ -33,7 +33,7 @@ func (p *instantPool) Request(ctx context.Context, request provider.Request) ([]
 	refused := aws.Refusals(err, offerings...)
 	if err == nil {
 		if launched = launchedMembers(reply, offerings); len(launched) == 0 {
-			p.tokens.cameToNothing()
+			p.tokens.launchedNothing()
 		}
 		refused = p.replyRefusals(reply, offerings, len(launched), request.Units)
 	}
@@ -67,7 +67,7 @@ func (t *tokens) clientToken(request string) string {
 	return fmt.Sprintf("%s-%d", request, t.empty)
 }
 
-func (t *tokens) cameToNothing() { t.empty++ }
+func (t *tokens) launchedNothing() { t.empty++ }
 
 // inOneSubnet keeps the offerings of one subnet, as EC2 allows a fleet only one
 // in each zone. Choosing by token spreads launches, and is repeatable.

@@ -89,7 +89,7 @@ func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provi
 }
 
 func (p *maintainPool) describe(ctx context.Context) (definition, error) {
-	reply, err := aws.Read(ctx, p.region.ec2.DescribeFleets, &ec2.DescribeFleetsInput{FleetIds: []string{p.FleetID}})
+	reply, err := aws.Classified(p.region.ec2.DescribeFleets(ctx, &ec2.DescribeFleetsInput{FleetIds: []string{p.FleetID}}, retryRead))
 	if err != nil {
 		return definition{}, err
 	}
@@ -181,12 +181,13 @@ func (p *maintainPool) listMembers(ctx context.Context, fleet definition, base r
 	return members, nil
 }
 
-// activeInstances maps the IDs in the fleet's own list to instance types.
+// activeInstances maps the IDs in the fleet's own list to instance types. The
+// SDK has no paginator for this call.
 func (p *maintainPool) activeInstances(ctx context.Context) (map[string]string, error) {
 	active := map[string]string{}
-	err := everyPage(func(token *string) (*string, error) {
-		page, err := aws.Read(ctx, p.region.ec2.DescribeFleetInstances,
-			&ec2.DescribeFleetInstancesInput{FleetId: &p.FleetID, MaxResults: new(int32(pageSize)), NextToken: token})
+	input := &ec2.DescribeFleetInstancesInput{FleetId: &p.FleetID, MaxResults: new(int32(pageSize))}
+	for {
+		page, err := aws.Classified(p.region.ec2.DescribeFleetInstances(ctx, input, retryRead))
 		if err != nil {
 			return nil, err
 		}
@@ -195,9 +196,10 @@ func (p *maintainPool) activeInstances(ctx context.Context) (map[string]string, 
 				active[id] = awssdk.ToString(instance.InstanceType)
 			}
 		}
-		return page.NextToken, nil
-	})
-	return active, err
+		if input.NextToken = page.NextToken; awssdk.ToString(page.NextToken) == "" {
+			return active, nil
+		}
+	}
 }
 
 func (p *maintainPool) Request(ctx context.Context, request provider.Request) ([]provider.Member, error) {
@@ -218,12 +220,12 @@ func (p *maintainPool) Withdraw(ctx context.Context, removal provider.Removal) e
 
 func (p *maintainPool) modify(ctx context.Context, target *types.TargetCapacitySpecificationRequest) error {
 	p.listedAt = time.Time{}
-	reply, err := aws.Write(ctx, p.region.ec2.ModifyFleet, &ec2.ModifyFleetInput{
+	reply, err := aws.Classified(p.region.ec2.ModifyFleet(ctx, &ec2.ModifyFleetInput{
 		FleetId:                     &p.FleetID,
 		TargetCapacitySpecification: target,
 		// On growth too: AWS does not say what leaving it out means.
 		ExcessCapacityTerminationPolicy: types.FleetExcessCapacityTerminationPolicyNoTermination,
-	})
+	}))
 	if err == nil && reply.Return != nil && !*reply.Return {
 		return refusal.List{{Class: refusal.Unknown, Message: fmt.Sprintf("EC2 did not modify %s and gave no reason", p.FleetID)}}
 	}

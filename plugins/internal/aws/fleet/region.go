@@ -57,16 +57,18 @@ func newRegion(session *aws.Session, name string) *region {
 	return r
 }
 
-// paceCalls keeps each action within its own bucket of requests.
+func retryRead(o *ec2.Options) { o.Retryer = aws.ReadRetryer }
+
+// paceCalls keeps each action, retries included, within its own bucket of requests.
 func (r *region) paceCalls(stack *middleware.Stack) error {
 	action := stack.ID()
-	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("PaceCalls",
-		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("PaceCalls",
+		func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
 			if err := r.awaitTurn(ctx, action); err != nil {
-				return middleware.InitializeOutput{}, middleware.Metadata{}, err
+				return middleware.FinalizeOutput{}, middleware.Metadata{}, err
 			}
-			return next.HandleInitialize(ctx, in)
-		}), middleware.Before)
+			return next.HandleFinalize(ctx, in)
+		}), "Retry", middleware.After)
 }
 
 func (r *region) awaitTurn(ctx context.Context, action string) error {
