@@ -61,6 +61,8 @@ type Group struct {
 	// be another group's.
 	Blocked *refusal.Hold `json:"blocked,omitempty"`
 	Freed   []Freed       `json:"freed,omitempty"`
+	// Conditions are what an operator should know of, besides the holds.
+	Conditions []Condition `json:"conditions,omitempty"`
 
 	// Checkpoint is for the target's successor alone.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`

@@ -142,4 +142,17 @@ type Removal struct {
 	// Withdraw they are those that Terminate will be given next, if any. In a
 	// pool that rebalances, their order keeps the zones even after each one.
 	Members []Member
+	// LastLook is what Confirm calls. It is nil outside a running target.
+	LastLook func(context.Context, []Member) ([]Member, error)
+}
+
+// Confirm reads Nomad again, and gives those of the members that may still be
+// ended. Terminate is called straight after such a read. If it makes any other
+// call to the cloud before one that ends machines, it must call Confirm in
+// between, since a node can be given work while the cloud is slow to answer.
+func (r Removal) Confirm(ctx context.Context, members []Member) ([]Member, error) {
+	if r.LastLook == nil {
+		return members, nil
+	}
+	return r.LastLook(ctx, members)
 }

@@ -21,6 +21,9 @@ type Refusal struct {
 	VCPUs int `json:"vcpus,omitempty"`
 	// RetryAfter is how long a throttled caller should wait, if known.
 	RetryAfter time.Duration `json:"-"`
+	// NoSuchPool is set on the error of a read if the cloud says that the pool
+	// itself does not exist. The pool then counts as empty.
+	NoSuchPool bool `json:"-"`
 }
 
 // String gives the class, code and message.
