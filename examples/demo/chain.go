@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -17,7 +17,7 @@ func chainStory(ctx context.Context, t *timeline) (err error) {
 	c := newCluster()
 	defer c.finish(&err)
 	mig := c.addMIG(0)
-	c.world.AWS().SetStock(cloudtest.EC2Offering{}, inStock)
+	fakeaws.In(c.world).SetStock(fakeaws.EC2Offering{}, inStock)
 	member := func(name, driver string, target rig.Keys) rig.Policy {
 		return rig.Policy{
 			Name: name, Max: 50, Checks: awareCheck(name, rig.Keys{"chain": "ec2:0-50, gce"}),
@@ -27,7 +27,7 @@ func chainStory(ctx context.Context, t *timeline) (err error) {
 	if err := c.start(rig.OptionsFor(member("ec2", "aws-ec2-fleet", c.addLaunchTemplate()), member("gce", "gce-mig", migKeys)), 0); err != nil {
 		return err
 	}
-	ec2 := func() int { return len(c.world.AWS().Instances()) }
+	ec2 := func() int { return len(fakeaws.In(c.world).Instances()) }
 	t.begin(0, panel{title: "aws-ec2-fleet, gce-mig and capacity-aware", heading: "EC2  GCE  nodes", cluster: c, row: func() string {
 		return fmt.Sprintf("%3d  %3d  %5d", ec2(), mig.Running(), c.nodes())
 	}})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -66,7 +67,7 @@ func (c *cluster) finish(outcome *error) {
 	}
 }
 
-func (c *cluster) nodes() int { return c.world.Nomad().Schedulable(class) }
+func (c *cluster) nodes() int { return fakenomad.In(c.world).Schedulable(class) }
 
 func (c *cluster) machines(match func(cloudtest.Machine) bool) int {
 	n := 0

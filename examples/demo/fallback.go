@@ -5,13 +5,14 @@ import (
 	"fmt"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 // addLaunchTemplate returns the keys of a target that launches from it.
 func (c *cluster) addLaunchTemplate() rig.Keys {
-	c.world.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: "us-east-1", Name: "nomad-client", Node: batchNode})
-	c.world.AWS().AddSubnet("subnet-0a", "us-east-1a")
+	fakeaws.In(c.world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: "us-east-1", Name: "nomad-client", Node: batchNode})
+	fakeaws.In(c.world).AddSubnet("subnet-0a", "us-east-1a")
 	return rig.Keys{
 		"node_class": class, "aws_region": "us-east-1", "launch_template_name": "nomad-client",
 		"instance_types": "m6i.large", "subnet_ids": "subnet-0a",
@@ -42,16 +43,16 @@ func fallbackStory(ctx context.Context, t *timeline) (err error) {
 		return fmt.Sprintf("%4d  %9d  %5d", spot(), onDemand(), c.nodes())
 	}})
 
-	throttle := cloudtest.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
+	throttle := fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 	for range 2 {
-		c.world.AWS().ScriptFleet(0, cloudtest.FleetFiller(), throttle, cloudtest.FleetFiller())
+		fakeaws.In(c.world).ScriptFleet(0, fakeaws.FleetFiller(), throttle, fakeaws.FleetFiller())
 	}
 	t.setDemand(first, "Demand rises to %d; two replies hide a throttle among UnfulfillableCapacity errors", first)
 	t.until(ctx, "the throttled launch has joined", c.settledAt(first))
 	movedByThrottle := onDemand()
 	t.expect("on-demand instances after a throttle", movedByThrottle, 0)
 
-	c.world.AWS().SetStock(cloudtest.EC2Offering{Market: cloudtest.Spot}, spotLeft)
+	fakeaws.In(c.world).SetStock(fakeaws.EC2Offering{Market: fakeaws.Spot}, spotLeft)
 	rose := t.setDemand(second, "Demand rises to %d; only %d more spot instances are to be had", second, spotLeft)
 	joined := t.until(ctx, "the fallback has joined", c.settledAt(second))
 	t.expect("spot instances", spot(), first+spotLeft)

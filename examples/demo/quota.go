@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -21,8 +22,8 @@ const (
 
 var migKeys = rig.Keys{"project": "acme", "zone": gceZone, "mig_name": "workers", "node_class": class}
 
-func (c *cluster) addMIG(size int) *cloudtest.MIG {
-	return c.world.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Zone: gceZone, Name: "workers", Size: size, Node: batchNode})
+func (c *cluster) addMIG(size int) *fakegce.MIG {
+	return fakegce.In(c.world).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: gceZone, Name: "workers", Size: size, Node: batchNode})
 }
 
 // quotaStory gives the built-in driver and ours the same group, quota and demand.
@@ -32,7 +33,7 @@ func quotaStory(ctx context.Context, t *timeline) (err error) {
 		"The group has %d VMs, under a quota that allows %d. Size is what Google has been asked for, and status is what the target tells the agent.", usual, allowed))
 
 	limitedPanel := func(c *cluster, title string, width int) panel {
-		c.world.Compute().SetQuota(gceRegion, quotaMetric, allowed*vCPUsPerVM)
+		fakegce.In(c.world).SetQuota(gceRegion, quotaMetric, allowed*vCPUsPerVM)
 		mig := c.addMIG(usual)
 		return panel{title: title, heading: "size  VMs  nodes  status", width: width, cluster: c, row: func() string {
 			return fmt.Sprintf("%4d  %3d  %5d  %s", mig.TargetSize(), mig.Running(), c.nodes(), c.readiness())

@@ -8,22 +8,11 @@ import (
 // Service names one of the fake APIs.
 type Service string
 
-// The services of a World.
-const (
-	ServiceCompute     Service = "compute"
-	ServiceOAuth       Service = "oauth"
-	ServiceNomad       Service = "nomad"
-	ServiceEC2         Service = "ec2"
-	ServiceAutoScaling Service = "autoscaling"
-	ServiceSTS         Service = "sts"
-)
-
 // Call is one request that reached the World, whatever came of it.
 type Call struct {
 	Time    time.Time
 	Service Service
-	// Op is the operation. AWS operations are named as their Action; the others
-	// are listed at [Compute] and [Nomad].
+	// Op is the operation. Each fake lists its own.
 	Op string
 	// Resource is the group, node or variable addressed, if there is one.
 	Resource string
@@ -74,8 +63,8 @@ func (l *callLog) add(c Call) {
 
 // Count returns how many calls have matched since the last [World.ResetCalls].
 func (w *World) Count(m Match) int {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	total := 0
 	for kind, n := range w.calls.counts {
 		if m.matches(kind) {
@@ -87,15 +76,15 @@ func (w *World) Count(m Match) int {
 
 // Calls returns those of the last 4096 calls that match, oldest first.
 func (w *World) Calls(m Match) []Call {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	all := slices.Concat(w.calls.recent[w.calls.oldest:], w.calls.recent[:w.calls.oldest])
 	return slices.DeleteFunc(all, func(c Call) bool { return !m.matches(c.kind()) })
 }
 
 // ResetCalls forgets the calls made so far.
 func (w *World) ResetCalls() {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	w.calls = callLog{}
 }

@@ -52,13 +52,13 @@ type activeFault struct {
 
 // Inject adds a fault, and returns the function that lifts it.
 func (w *World) Inject(f Fault) (lift func()) {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	active := &activeFault{Fault: f, lifted: make(chan struct{})}
 	w.faults = append(w.faults, active)
 	return sync.OnceFunc(func() {
-		w.lock()
-		defer w.unlock()
+		w.Lock()
+		defer w.Unlock()
 		w.faults = slices.DeleteFunc(w.faults, func(f *activeFault) bool { return f == active })
 		close(active.lifted)
 	})
@@ -83,31 +83,31 @@ func (w *World) faultsFor(c Call) []*activeFault {
 
 // disturb applies the faults of one phase of a call. It returns a zero
 // response and no error if the call is to go on.
-func disturb(ctx context.Context, faults []*activeFault, afterEffect bool, b backend, c Call) (response, error) {
+func disturb(ctx context.Context, faults []*activeFault, afterEffect bool, b Fake, c Call) (Response, error) {
 	for _, f := range faults {
 		if f.AfterEffect != afterEffect {
 			continue
 		}
 		if f.Delay > 0 {
 			if err := sleep(ctx, f.Delay, nil); err != nil {
-				return response{}, err
+				return Response{}, err
 			}
 		}
 		if f.Hang {
 			select {
 			case <-f.lifted:
 			case <-ctx.Done():
-				return response{}, ctx.Err()
+				return Response{}, ctx.Err()
 			}
 		}
 		if f.Drop {
-			return response{}, errDropped
+			return Response{}, errDropped
 		}
 		if f.Status != 0 {
-			return b.failure(c, f.Status, f.Code, f.Message), nil
+			return b.Failure(c, f.Status, f.Code, f.Message), nil
 		}
 	}
-	return response{}, nil
+	return Response{}, nil
 }
 
 // sleep waits for d, or less if interrupt is closed.

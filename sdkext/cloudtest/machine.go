@@ -12,7 +12,7 @@ type Machine struct {
 	// ID is the cloud's ID. A recreated machine keeps its Name but not its ID.
 	ID   string
 	Name string
-	// Cloud is "gce" or "aws".
+	// Cloud names the fake that started it, such as "gce" or "aws".
 	Cloud string
 	// Group names the MIG, Auto Scaling group or fleet that started it.
 	Group   string
@@ -48,14 +48,48 @@ type NodeConfig struct {
 	NoCloudAttributes bool
 }
 
-type machine struct {
+// Alloc describes an allocation to place.
+type Alloc struct {
+	// Type is the job's type: "service" (the default), "batch", "system" or
+	// "sysbatch". All but "system" count as work.
+	Type string
+	// CPU in MHz and MemoryMB default to 1000 and 1024.
+	CPU      int
+	MemoryMB int
+	// RunFor ends the allocation by itself after this long. Zero means never.
+	RunFor time.Duration
+}
+
+// Cluster is the fake Nomad, as machines see it. Its method, and those of its
+// nodes, run under the lock.
+type Cluster interface {
+	// Join registers a machine's node, which is ready after initializeFor.
+	Join(m Machine, cfg NodeConfig, initializeFor time.Duration) ClusterNode
+}
+
+// ClusterNode is the node of a machine that has joined.
+type ClusterNode interface {
+	ID() string
+	// Work counts the allocations that the machine's death would harm.
+	Work() int
+	// Drained reports whether it is ineligible after a complete drain.
+	Drained() bool
+	// Disconnect stops its heartbeats.
+	Disconnect()
+}
+
+// LiveMachine is a fake cloud's handle on a machine that it started.
+type LiveMachine struct {
 	Machine
 	order   uint64
 	stopped bool
-	node    *node
+	node    ClusterNode
 }
 
-func (m *machine) snapshot() Machine {
+// Node is nil until the machine has joined. It needs the lock.
+func (m *LiveMachine) Node() ClusterNode { return m.node }
+
+func (m *LiveMachine) snapshot() Machine {
 	s := m.Machine
 	s.Attributes = maps.Clone(s.Attributes)
 	return s
@@ -63,9 +97,9 @@ func (m *machine) snapshot() Machine {
 
 // Machines returns the running machines of all clouds, oldest first.
 func (w *World) Machines() []Machine {
-	w.lock()
-	defer w.unlock()
-	running := slices.SortedFunc(maps.Values(w.machines), func(a, b *machine) int {
+	w.Lock()
+	defer w.Unlock()
+	running := slices.SortedFunc(maps.Values(w.machines), func(a, b *LiveMachine) int {
 		return cmp.Compare(a.order, b.order)
 	})
 	out := make([]Machine, len(running))
@@ -77,74 +111,83 @@ func (w *World) Machines() []Machine {
 
 // OnMachineStart calls fn for each machine that starts from now on.
 func (w *World) OnMachineStart(fn func(Machine)) {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	w.onStart = append(w.onStart, fn)
 }
 
 // OnMachineStop calls fn for each machine that stops from now on.
 func (w *World) OnMachineStop(fn func(Machine)) {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 	w.onStop = append(w.onStop, fn)
 }
 
-// startMachine boots a machine, which joins Nomad after the usual delays.
-func (w *World) startMachine(desc Machine, cfg NodeConfig) *machine {
+// StartMachine boots a machine, which joins Nomad after the usual delays.
+func (w *World) StartMachine(desc Machine, cfg NodeConfig) *LiveMachine {
 	m := w.addMachine(desc)
 	if !cfg.NeverJoin {
-		w.after(w.delays.Join, func() {
+		w.After(w.delays.Join, func() {
 			if !m.stopped {
-				w.nomad.join(m, cfg, w.delays.Initialize)
+				w.join(m, cfg, w.delays.Initialize)
 			}
 		})
 	}
 	return m
 }
 
-// startJoinedMachine adds a machine that was there before the test began.
-func (w *World) startJoinedMachine(desc Machine, cfg NodeConfig) *machine {
+// StartJoinedMachine adds a machine that was there before the test began.
+func (w *World) StartJoinedMachine(desc Machine, cfg NodeConfig) *LiveMachine {
 	m := w.addMachine(desc)
 	if !cfg.NeverJoin {
-		w.nomad.join(m, cfg, 0)
+		w.join(m, cfg, 0)
 	}
 	return m
 }
 
-func (w *World) addMachine(desc Machine) *machine {
+func (w *World) join(m *LiveMachine, cfg NodeConfig, initializeFor time.Duration) {
+	if w.cluster == nil {
+		w.Failf("machine %s has no Nomad to join: call fakenomad.In first", m.ID)
+		return
+	}
+	m.node = w.cluster.Join(m.Machine, cfg, initializeFor)
+	m.NodeID = m.node.ID()
+}
+
+func (w *World) addMachine(desc Machine) *LiveMachine {
 	w.machinesStarted++
 	desc.Started = w.now
-	m := &machine{Machine: desc, order: w.machinesStarted}
+	m := &LiveMachine{Machine: desc, order: w.machinesStarted}
 	w.machines[m.ID] = m
 	w.notify(w.onStart, m)
 	return m
 }
 
-// killMachine stops a machine because of something a client did, and fails the
+// KillMachine stops a machine because of something a client did, and fails the
 // test if it held work. cause completes "killed by ...". Call it when the
 // cloud commits to the removal, not when the machine leaves the listings.
-func (w *World) killMachine(m *machine, cause string) {
-	if m != nil && !m.stopped && m.node != nil && m.node.work() > 0 {
-		w.failf("machine %s (%s, group %s, node %s) was killed undrained by %s, with %d allocation(s) still running",
-			m.Name, m.ID, m.Group, m.NodeID, cause, m.node.work())
+func (w *World) KillMachine(m *LiveMachine, cause string) {
+	if m != nil && !m.stopped && m.node != nil && m.node.Work() > 0 {
+		w.Failf("machine %s (%s, group %s, node %s) was killed undrained by %s, with %d allocation(s) still running",
+			m.Name, m.ID, m.Group, m.NodeID, cause, m.node.Work())
 	}
-	w.loseMachine(m)
+	w.LoseMachine(m)
 }
 
-// loseMachine stops a machine through no fault of a client, as in a preemption.
-func (w *World) loseMachine(m *machine) {
+// LoseMachine stops a machine through no fault of a client, as in a preemption.
+func (w *World) LoseMachine(m *LiveMachine) {
 	if m == nil || m.stopped {
 		return
 	}
 	m.stopped = true
 	delete(w.machines, m.ID)
 	if m.node != nil {
-		w.nomad.disconnect(m.node)
+		m.node.Disconnect()
 	}
 	w.notify(w.onStop, m)
 }
 
-func (w *World) notify(hooks []func(Machine), m *machine) {
+func (w *World) notify(hooks []func(Machine), m *LiveMachine) {
 	for _, hook := range hooks {
 		s := m.snapshot()
 		w.callbacks = append(w.callbacks, func() { hook(s) })

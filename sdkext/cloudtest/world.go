@@ -1,13 +1,3 @@
-// Package cloudtest fakes clouds and Nomad at the HTTP level, for the real SDK
-// clients and the real agent.
-//
-// A [World] holds the fakes and the machines that they share. It is stateful
-// and awkward on purpose, and it reports an error whenever a client causes the
-// death of a machine that still holds work.
-//
-// A World starts no goroutine. Each request or inspection first catches up
-// with time.Now, so it runs on real time and inside a testing/synctest bubble,
-// where the same seed and the same calls give the same history.
 package cloudtest
 
 import (
@@ -77,14 +67,13 @@ type World struct {
 	faults []*activeFault
 	calls  callLog
 
-	machines        map[string]*machine
+	machines        map[string]*LiveMachine
 	machinesStarted uint64
 	onStart, onStop []func(Machine)
 
-	nomad   *Nomad
-	compute *Compute
-	// aws is nil until a test asks for the AWS fakes.
-	aws backend
+	fakes []Fake
+	// cluster is nil until a fake Nomad is attached.
+	cluster Cluster
 }
 
 // New returns an empty World that reports harm to r.
@@ -92,35 +81,33 @@ func New(r Reporter, cfg Config) *World {
 	if cfg.Delays.Retry <= 0 {
 		cfg.Delays.Retry = time.Minute
 	}
-	w := &World{
+	return &World{
 		reporter: r,
 		delays:   cfg.Delays,
 		now:      time.Now(),
 		rand:     rand.New(rand.NewPCG(cfg.Seed, 0)),
-		machines: map[string]*machine{},
+		machines: map[string]*LiveMachine{},
 	}
-	w.nomad = newNomad(w)
-	w.compute = newCompute(w)
-	return w
 }
 
 // Sync runs what has fallen due. Every other method does so too; Sync is for a
 // test that waits for a hook while nothing else calls the World.
 func (w *World) Sync() {
-	w.lock()
-	defer w.unlock()
+	w.Lock()
+	defer w.Unlock()
 }
 
-// lock takes the World's lock and catches up with the clock.
-func (w *World) lock() {
+// Lock takes the World's lock and catches up with the clock. It is for the
+// methods that a [Fake] offers to tests.
+func (w *World) Lock() {
 	w.mu.Lock()
 	w.runUntil(time.Now())
 }
 
-// unlock runs the events that had no delay, releases the lock, and then makes
+// Unlock runs the events that had no delay, releases the lock, and then makes
 // the pending callbacks. Only one goroutine makes them at a time, which keeps
 // a machine's start hook ahead of its stop hook.
-func (w *World) unlock() {
+func (w *World) Unlock() {
 	w.runUntil(w.now)
 	if w.callingOut {
 		w.mu.Unlock()
@@ -144,42 +131,52 @@ func (w *World) runUntil(t time.Time) {
 		e := heap.Pop(&w.events).(event)
 		w.now = e.at
 		e.run()
-		w.wake()
+		w.Wake()
 	}
 	w.now = t
 }
 
-// after runs fn under the lock once d, stretched by the jitter, has passed.
+// After runs fn under the lock once d, stretched by the jitter, has passed.
 // Events cannot be cancelled: fn checks whether it is still wanted.
-func (w *World) after(d time.Duration, fn func()) {
+func (w *World) After(d time.Duration, fn func()) {
 	if d > 0 && w.delays.Jitter > 0 {
 		d += time.Duration(w.rand.Float64() * w.delays.Jitter * float64(d))
 	}
-	w.at(w.now.Add(max(d, 0)), fn)
+	w.At(w.now.Add(max(d, 0)), fn)
 }
 
-// at runs fn under the lock at exactly t, which must not be in the past.
-func (w *World) at(t time.Time, fn func()) {
+// At runs fn under the lock at exactly t, which must not be in the past.
+func (w *World) At(t time.Time, fn func()) {
 	w.scheduled++
 	heap.Push(&w.events, event{at: t, order: w.scheduled, run: fn})
-	w.wake()
+	w.Wake()
 }
 
-// wake makes blocked requests look again.
-func (w *World) wake() {
+// Wake makes blocked requests look again.
+func (w *World) Wake() {
 	if w.changed != nil {
 		close(w.changed)
 		w.changed = nil
 	}
 }
 
-// failf reports harm done by a client, or a test's misuse of the World.
-func (w *World) failf(format string, args ...any) {
+// Failf reports harm done by a client, or a test's misuse of the World.
+func (w *World) Failf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	w.callbacks = append(w.callbacks, func() { w.reporter.Errorf("cloudtest: %s", message) })
 }
 
-func (w *World) uuid() string {
+// Now is the time of the event or call being run. It needs the lock.
+func (w *World) Now() time.Time { return w.now }
+
+// Rand is the seeded source of all chance. It needs the lock.
+func (w *World) Rand() *rand.Rand { return w.rand }
+
+// Delays says how long things take.
+func (w *World) Delays() Delays { return w.delays }
+
+// UUID draws an ID from [World.Rand]. It needs the lock.
+func (w *World) UUID() string {
 	a, b := w.rand.Uint64(), w.rand.Uint64()
 	return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", a>>32, a>>16&0xffff, a&0xffff, b>>48, b&(1<<48-1))
 }

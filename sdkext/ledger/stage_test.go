@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 // stage is an empty store on virtual time, and the log of all who open it.
@@ -59,7 +60,9 @@ func fileBackend(s *stage) {
 }
 
 func fakeNomadBackend(s *stage) {
-	s.useNomad("http://nomad.invalid", "", cloudtest.New(s, cloudtest.Config{}))
+	world := cloudtest.New(s, cloudtest.Config{})
+	fakenomad.In(world)
+	s.useNomad("http://nomad.invalid", "", world)
 }
 
 func (s *stage) useNomad(address, token string, transport http.RoundTripper) {

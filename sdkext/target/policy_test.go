@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -123,7 +124,9 @@ func TestKeysWithNoEffectAreWarnedOf(t *testing.T) {
 }
 
 func TestNothingCrashesThePluginOrStopsTheAgent(t *testing.T) {
-	plugin := New(toy, hclog.NewNullLogger(), WithTransport(cloudtest.New(t, cloudtest.Config{})))
+	world := cloudtest.New(t, cloudtest.Config{})
+	fakenomad.In(world)
+	plugin := New(toy, hclog.NewNullLogger(), WithTransport(world))
 	defer plugin.Close()
 	require.NoError(t, plugin.SetConfig(keys{"state_dir": t.TempDir(), "nomad_address": "http://127.0.0.1"}))
 

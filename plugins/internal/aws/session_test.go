@@ -17,6 +17,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
@@ -38,7 +39,7 @@ func writeFile(t *testing.T, content []byte) string {
 
 func newWorld(t *testing.T) *cloudtest.World {
 	world := cloudtest.New(t, cloudtest.Config{})
-	world.AWS() // The fake serves AWS only once it has been asked for.
+	fakeaws.In(world) // The fake serves AWS only once it has been asked for.
 	return world
 }
 

@@ -18,6 +18,8 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce/mig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
@@ -51,21 +53,22 @@ func TestLiveGCE(t *testing.T) {
 		poolC      = "policies/standard.hcl:18: %s: acme/europe-west1/batch-c: %s"
 	)
 	world := cloudtest.New(t, cloudtest.Config{})
+	fakegce.In(world)
 	driver := answeredBy(world, mig.Driver)
 	files := withServiceAccount(t).edit(t, standardFile, "zone=europe-west1-c", "region=europe-west1")
 
-	world.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "batch-b", Zone: "europe-west1-b"})
+	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Name: "batch-b", Zone: "europe-west1-b"})
 	requireFindings(t, files.validate(t, driver), otherCloud, fmt.Sprintf(poolC, failure, "cannot read the group"))
 
-	world.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "batch-c", Zones: []string{"europe-west1-c", "europe-west1-d"}})
-	world.Compute().SetOffered("europe-west1-b", "n2d-standard-4", false)
+	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Name: "batch-c", Zones: []string{"europe-west1-c", "europe-west1-d"}})
+	fakegce.In(world).SetOffered("europe-west1-b", "n2d-standard-4", false)
 	requireFindings(t, files.validate(t, driver), otherCloud,
 		fmt.Sprintf(poolB, failure, "n2d-standard-4 is not offered in europe-west1-b"), fmt.Sprintf(poolC, warning, "the group rebalances"))
 
 	world.Inject(cloudtest.Fault{Op: "machineTypes.get", Status: http.StatusForbidden, Code: "forbidden"})
 	assert.Contains(t, strings.Join(files.validate(t, driver), "\n"), fmt.Sprintf(poolB, unchecked, "that n2d-standard-4 is offered"))
 
-	world.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "auto", Zone: "europe-west1-b", Autoscaled: true})
+	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Name: "auto", Zone: "europe-west1-b", Autoscaled: true})
 	assert.Regexp(t, `(error|warning): acme/europe-west1-b/auto: .*autoscaler`,
 		strings.Join(files.edit(t, standardFile, "batch-b", "auto").validate(t, driver), "\n"))
 	assert.Zero(t, world.Count(cloudtest.Match{WritesOnly: true}))
@@ -73,9 +76,9 @@ func TestLiveGCE(t *testing.T) {
 
 func TestLiveEC2(t *testing.T) {
 	world := cloudtest.New(t, cloudtest.Config{})
-	world.AWS().AddSubnet("subnet-a", awstest.ZoneA)
-	world.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awstest.Region, Name: "workers"})
-	world.AWS().SetOffered("c5.xlarge", awstest.ZoneA, false)
+	fakeaws.In(world).AddSubnet("subnet-a", awstest.ZoneA)
+	fakeaws.In(world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awstest.Region, Name: "workers"})
+	fakeaws.In(world).SetOffered("c5.xlarge", awstest.ZoneA, false)
 	files := chain(t).edit(t, agentFile, `backoff_max = "2m"`, `aws_access_key_id = "key", aws_secret_access_key = "secret"`)
 	requireFindings(t, files.validate(t, answeredBy(world, fleet.Driver)),
 		"policies/spot.hcl:16: could not check: aws/us-east-1/instant/spot/default: the permissions to launch",

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
 )
@@ -78,6 +79,7 @@ func newTrial(t *testing.T, subject Subject) *trial {
 		Create: 4 * time.Second, Join: 40 * time.Second, Drain: 15 * time.Second, AllocStop: 5 * time.Second,
 		Delete: 10 * time.Second, NodeDown: 20 * time.Second,
 	}})}
+	fakenomad.In(tr.world)
 	tr.Pool = tr.addPolicy("subject")
 	tr.start()
 	t.Cleanup(func() { tr.plugin.Close() })
@@ -130,7 +132,7 @@ func (tr *trial) expect(count int64, machines int) {
 	require.True(tr, status.Ready, "ready")
 	require.Equal(tr, count, status.Count, "count")
 	require.Len(tr, tr.world.Machines(), machines, "machines")
-	require.Equal(tr, machines, tr.world.Nomad().Schedulable(class), "schedulable nodes")
+	require.Equal(tr, machines, fakenomad.In(tr.world).Schedulable(class), "schedulable nodes")
 }
 
 func (tr *trial) reach(count int64) {

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -46,12 +48,12 @@ scaling "batch" {
 }
 `
 
-func startStock(t *testing.T, demand float64) (*rig.Rig, *cloudtest.World, *cloudtest.MIG) {
+func startStock(t *testing.T, demand float64) (*rig.Rig, *cloudtest.World, *fakegce.MIG) {
 	t.Helper()
 	world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: 200 * time.Millisecond, AllocStop: 200 * time.Millisecond}})
-	world.Compute().SetBehavior(cloudtest.ComputeBehavior{StockRole: true})
-	world.Compute().SetQuota("europe-west1", "N2D_CPUS", 24)
-	mig := world.Compute().AddMIG(cloudtest.MIGConfig{
+	fakegce.In(world).SetBehavior(fakegce.Behavior{StockRole: true})
+	fakegce.In(world).SetQuota("europe-west1", "N2D_CPUS", 24)
+	mig := fakegce.In(world).AddMIG(fakegce.MIGConfig{
 		Project: "acme", Zone: "europe-west1-b", Name: "batch", Size: 4, Node: cloudtest.NodeConfig{Class: "batch"},
 	})
 	r, err := rig.Start(rig.Options{
@@ -85,7 +87,7 @@ func TestStockTargetStaysStuckOnAQuota(t *testing.T) {
 	require.NoError(t, err)
 
 	assert.Equal(t, 10, mig.TargetSize())
-	assert.Equal(t, 6, world.Nomad().Schedulable("batch"))
+	assert.Equal(t, 6, fakenomad.In(world).Schedulable("batch"))
 	assert.Zero(t, r.Log.Count("N2D_CPUS"))
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 )
 
@@ -30,7 +31,7 @@ func TestOnlyANodeThatNamesAnotherCloudsMachineLeavesThePool(t *testing.T) {
 		"unique.platform.aws.instance-id": false,
 		"unique.platform.azure.id":        false,
 	} {
-		nomad := cloudtest.New(t, cloudtest.Config{}).Nomad()
+		nomad := fakenomad.In(cloudtest.New(t, cloudtest.Config{}))
 		nomad.AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, map[string]string{attribute: "42"})
 		assert.Equal(t, inPool, readOnlyNode(t, clusterOf(t, nomad.ClientConfig())).InPool, attribute)
 	}
@@ -38,7 +39,7 @@ func TestOnlyANodeThatNamesAnotherCloudsMachineLeavesThePool(t *testing.T) {
 
 func TestLaterCordonVoidsOurMark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		nomad := cloudtest.New(t, cloudtest.Config{}).Nomad()
+		nomad := fakenomad.In(cloudtest.New(t, cloudtest.Config{}))
 		id := nomad.AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
 		cluster := clusterOf(t, nomad.ClientConfig())
 		nomad.SetEligible(id, false)
@@ -54,15 +55,15 @@ func TestLaterCordonVoidsOurMark(t *testing.T) {
 
 func TestNodesAreListedAgainOnlyOnceOneHasChanged(t *testing.T) {
 	world := cloudtest.New(t, cloudtest.Config{})
-	id := world.Nomad().AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
-	cluster := clusterOf(t, world.Nomad().ClientConfig())
+	id := fakenomad.In(world).AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
+	cluster := clusterOf(t, fakenomad.In(world).ClientConfig())
 	before, err := cluster.list(t.Context())
 	require.NoError(t, err)
 	again, err := cluster.list(t.Context())
 	require.NoError(t, err)
 	assert.Same(t, before[0], again[0])
 
-	world.Nomad().SetEligible(id, false)
+	fakenomad.In(world).SetEligible(id, false)
 	assert.False(t, readOnlyNode(t, cluster).Eligible)
 
 	world.Inject(cloudtest.Fault{Status: http.StatusInternalServerError})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 )
 
@@ -76,12 +77,12 @@ func TestNudgeTouchesOnlyOurOwnEmptyDrain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: time.Hour}})
-			id := world.Nomad().AddNode("worker", cloudtest.NodeConfig{Class: "batch", Idle: c.idle}, nil)
-			world.Nomad().Drain(id, api.DrainSpec{}, c.meta)
+			id := fakenomad.In(world).AddNode("worker", cloudtest.NodeConfig{Class: "batch", Idle: c.idle}, nil)
+			fakenomad.In(world).Drain(id, api.DrainSpec{}, c.meta)
 			if c.meta == nil {
-				world.Nomad().SetEligible(id, true)
+				fakenomad.In(world).SetEligible(id, true)
 			}
-			cluster := clusterOf(t, world.Nomad().ClientConfig())
+			cluster := clusterOf(t, fakenomad.In(world).ClientConfig())
 			require.NoError(t, tend(t, cluster, policyOf(t, "least_busy"), plan.Task{Chore: plan.Nudge, NodeID: id, Mark: frozenMark}).Err)
 			assert.Equal(t, c.nudges, world.Count(cloudtest.Match{Op: "node.drain"}))
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
@@ -71,8 +72,8 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.world = cloudtest.New(t, cloudtest.Config{})
-			id := c.world.Nomad().AddNode("idle", cloudtest.NodeConfig{Class: "batch", Idle: true}, nil)
-			config := c.world.Nomad().ClientConfig()
+			id := fakenomad.In(c.world).AddNode("idle", cloudtest.NodeConfig{Class: "batch", Idle: true}, nil)
+			config := fakenomad.In(c.world).ClientConfig()
 			config.HttpClient = &http.Client{Transport: c.refusing}
 			cluster, policy := clusterOf(t, config), policyOf(t, "empty")
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
@@ -26,22 +27,22 @@ func TestMain(m *testing.M) {
 type keys = map[string]string
 
 type fixture struct {
-	*cloudtest.AWS
+	*fakeaws.AWS
 	t     *testing.T
 	world *cloudtest.World
-	group *cloudtest.ASG
+	group *fakeaws.ASG
 	pool  provider.Pool
 	since time.Time
 }
 
 // withGroup runs on the example role. The fake fails the test if a machine
 // dies with work on it.
-func withGroup(t *testing.T, config cloudtest.ASGConfig, test func(*testing.T, *fixture)) {
+func withGroup(t *testing.T, config fakeaws.ASGConfig, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		world := cloudtest.New(t, cloudtest.Config{
 			Delays: cloudtest.Delays{Create: time.Second, Join: 20 * time.Second, Delete: 5 * time.Second},
 		})
-		f := &fixture{AWS: world.AWS(), t: t, world: world}
+		f := &fixture{AWS: fakeaws.In(world), t: t, world: world}
 		config.Name = "workers"
 		if config.Zones == nil {
 			config.Zones = []string{awstest.ZoneA}
@@ -75,7 +76,7 @@ func (f *fixture) growTo(size int) {
 
 // starve leaves the group short of the size, with the failure logged.
 func (f *fixture) starve(size int) {
-	f.SetStock(cloudtest.EC2Offering{}, 0)
+	f.SetStock(fakeaws.EC2Offering{}, 0)
 	f.growTo(size)
 	time.Sleep(2 * time.Second)
 }
@@ -95,7 +96,7 @@ func TestConfig(t *testing.T) {
 }
 
 func TestIdleReadIsOneCall(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 3, WarmPool: 2, OldActivities: 500}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 3, WarmPool: 2, OldActivities: 500}, func(t *testing.T, f *fixture) {
 		f.group.SetStandby(true, f.group.Instances()[0].ID)
 		f.observe()
 		f.world.ResetCalls()
@@ -109,8 +110,8 @@ func TestIdleReadIsOneCall(t *testing.T) {
 }
 
 func TestOnlyCurrentFailuresAreCauses(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 2, OldActivities: 2000, Market: cloudtest.Spot}, func(t *testing.T, f *fixture) {
-		f.SetQuota(awstest.Region, "m5.large", cloudtest.Spot, 4)
+	withGroup(t, fakeaws.ASGConfig{Desired: 2, OldActivities: 2000, Market: fakeaws.Spot}, func(t *testing.T, f *fixture) {
+		f.SetQuota(awstest.Region, "m5.large", fakeaws.Spot, 4)
 		f.growTo(3)
 		assert.Empty(t, f.observe().Refusals)
 		assert.Equal(t, 1, f.world.Count(cloudtest.Match{Op: "DescribeScalingActivities"}))
@@ -147,7 +148,7 @@ func (s skewed) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestFailuresAreTimedByTheCloudsClock(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{}, func(t *testing.T, f *fixture) {
 		cloud, err := Driver.Connect(awstest.Env(skewed{f.world, -time.Minute}, nil))
 		require.NoError(t, err)
 		f.pool, err = cloud.Pool(provider.PoolConfig{Settings: settings.New(keys{keyName: "workers"})})
@@ -159,14 +160,14 @@ func TestFailuresAreTimedByTheCloudsClock(t *testing.T) {
 }
 
 func TestRepeatedRequestNeverLowers(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 5}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 5}, func(t *testing.T, f *fixture) {
 		f.growTo(3)
 		assert.Equal(t, 5, f.group.Desired())
 	})
 }
 
 func TestSuspensionsAndRefreshes(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 1}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 1}, func(t *testing.T, f *fixture) {
 		revision := f.observe().Revision
 		f.group.SuspendAsAWS()
 		_, err := f.pool.Request(t.Context(), provider.Request{Size: 2})
@@ -190,7 +191,7 @@ func TestSuspensionsAndRefreshes(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Zones: []string{awstest.ZoneA, awstest.ZoneB}}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Zones: []string{awstest.ZoneA, awstest.ZoneB}}, func(t *testing.T, f *fixture) {
 		fatal, other := awstest.Check(t, f.pool)
 		assert.Empty(t, fatal)
 		assert.Contains(t, other, "AZRebalance")

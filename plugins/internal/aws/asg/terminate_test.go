@@ -10,6 +10,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -20,8 +21,8 @@ func (f *fixture) terminate(members ...provider.Member) refusal.List {
 }
 
 func TestTerminateDecrementsOnce(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 4, TerminateHook: time.Minute}, func(t *testing.T, f *fixture) {
-		f.AllowOnly(cloudtest.StockASGActions()...)
+	withGroup(t, fakeaws.ASGConfig{Desired: 4, TerminateHook: time.Minute}, func(t *testing.T, f *fixture) {
+		f.AllowOnly(fakeaws.StockASGActions()...)
 		victims := []provider.Member{{ID: "i-0123456789abcdef0"}}
 		victims = slices.Insert(victims, 0, f.observe().Members[:2]...)
 		f.world.Inject(cloudtest.Fault{Op: "TerminateInstanceInAutoScalingGroup", Times: 1, AfterEffect: true, Drop: true})
@@ -35,13 +36,13 @@ func TestTerminateDecrementsOnce(t *testing.T) {
 }
 
 func TestTerminateAtTheMinimumIsRefusedForGood(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 2, Min: 2}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 2, Min: 2}, func(t *testing.T, f *fixture) {
 		assert.True(t, f.terminate(f.observe().Members[0]).Has(refusal.Config))
 	})
 }
 
 func TestTerminateTheExcessWithoutADecrement(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 3, ProtectNew: true}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 3, ProtectNew: true}, func(t *testing.T, f *fixture) {
 		f.group.SetDesired(2)
 		require.Empty(t, f.terminate(f.observe().Members[2]))
 		time.Sleep(time.Minute)
@@ -51,11 +52,11 @@ func TestTerminateTheExcessWithoutADecrement(t *testing.T) {
 }
 
 func TestTerminateLeavesNoWeightedExcess(t *testing.T) {
-	types := []cloudtest.ASGType{{Name: "m5.large", Weight: 1}, {Name: "m5.2xlarge", Weight: 4}}
+	types := []fakeaws.ASGType{{Name: "m5.large", Weight: 1}, {Name: "m5.2xlarge", Weight: 4}}
 	for name, maxSize := range map[string]int{"room to cover": 10, "no room": 3} {
 		t.Run(name, func(t *testing.T) {
-			withGroup(t, cloudtest.ASGConfig{Desired: 2, Max: maxSize, Types: types}, func(t *testing.T, f *fixture) {
-				f.SetStock(cloudtest.EC2Offering{Type: "m5.large"}, 0)
+			withGroup(t, fakeaws.ASGConfig{Desired: 2, Max: maxSize, Types: types}, func(t *testing.T, f *fixture) {
+				f.SetStock(fakeaws.EC2Offering{Type: "m5.large"}, 0)
 				f.growTo(3)
 				time.Sleep(time.Minute)
 				large := f.observe().Members[2]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -37,7 +38,7 @@ func (f *fixture) protected() []string {
 }
 
 func TestWithdrawUndoesOnlyItsOwnProtection(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 120}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 120}, func(t *testing.T, f *fixture) {
 		operators := f.group.Instances()[1].ID
 		f.group.Protect(true, operators)
 		f.starve(125)
@@ -65,8 +66,8 @@ func TestLateLaunchKillsNoWorkingNode(t *testing.T) {
 	for _, op := range []string{"CreateOrUpdateTags", "UpdateAutoScalingGroup"} {
 		for _, landsAfter := range []time.Duration{0, 30 * time.Second} {
 			t.Run(fmt.Sprint(op, landsAfter), func(t *testing.T) {
-				withGroup(t, cloudtest.ASGConfig{Desired: 3}, func(t *testing.T, f *fixture) {
-					f.SetBehavior(cloudtest.AWSBehavior{ASGReaction: 5 * time.Second})
+				withGroup(t, fakeaws.ASGConfig{Desired: 3}, func(t *testing.T, f *fixture) {
+					f.SetBehavior(fakeaws.Behavior{ASGReaction: 5 * time.Second})
 					f.starve(5)
 					time.Sleep(10 * time.Second)
 					f.world.Inject(cloudtest.Fault{Op: op, Times: 1, Before: func(cloudtest.Call) { f.group.Launch(1, landsAfter) }})
@@ -86,9 +87,9 @@ func TestLateLaunchKillsNoWorkingNode(t *testing.T) {
 func TestCrashAtAnyWriteLeavesNothingBehind(t *testing.T) {
 	for write := range 8 {
 		t.Run(fmt.Sprint(write), func(t *testing.T) {
-			withGroup(t, cloudtest.ASGConfig{Desired: 3}, func(t *testing.T, f *fixture) {
+			withGroup(t, fakeaws.ASGConfig{Desired: 3}, func(t *testing.T, f *fixture) {
 				f.starve(5)
-				f.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceAutoScaling, WritesOnly: true, Skip: write, Times: 1, AfterEffect: true, Drop: true})
+				f.world.Inject(cloudtest.Fault{Service: fakeaws.ServiceAutoScaling, WritesOnly: true, Skip: write, Times: 1, AfterEffect: true, Drop: true})
 				for failed := len(f.withdraw(3)) > 0; !failed; failed = f.pool.(provider.Tidier).Tidy(t.Context()) != nil {
 					require.True(t, f.observe().Untidy, "there are fewer writes")
 					time.Sleep(settleTime)
@@ -104,8 +105,8 @@ func TestCrashAtAnyWriteLeavesNothingBehind(t *testing.T) {
 }
 
 func TestALateLaunchOutlivesAnAgentThatIsDown(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
-		f.SetBehavior(cloudtest.AWSBehavior{ASGReaction: 5 * time.Second})
+	withGroup(t, fakeaws.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
+		f.SetBehavior(fakeaws.Behavior{ASGReaction: 5 * time.Second})
 		f.starve(3)
 		f.group.Launch(1, 10*time.Second)
 		require.Empty(t, f.withdraw(2))
@@ -120,7 +121,7 @@ func TestALateLaunchOutlivesAnAgentThatIsDown(t *testing.T) {
 }
 
 func TestAGroupThatProtectsNewInstancesKeepsDoingSo(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 3, ProtectNew: true}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 3, ProtectNew: true}, func(t *testing.T, f *fixture) {
 		f.group.Protect(false, f.group.Instances()[0].ID)
 		before := f.protected()
 		f.starve(4)
@@ -146,18 +147,18 @@ func TestRecordsOfVersion1Open(t *testing.T) {
 }
 
 func TestProtectionOutlastsALaunchInProgress(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
 		f.starve(3)
 		require.Empty(t, f.withdraw(2))
-		f.group.LogActivity(cloudtest.Activity{Status: "WaitingForSpotInstanceId", Description: "Launching a new EC2 instance."})
+		f.group.LogActivity(fakeaws.Activity{Status: "WaitingForSpotInstanceId", Description: "Launching a new EC2 instance."})
 		f.tidy(10 * time.Minute)
 		assert.Len(t, f.protected(), 2)
 	})
 }
 
 func TestStockRoleParks(t *testing.T) {
-	withGroup(t, cloudtest.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
-		f.AllowOnly(cloudtest.StockASGActions()...)
+	withGroup(t, fakeaws.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
+		f.AllowOnly(fakeaws.StockASGActions()...)
 		f.starve(4)
 		assert.True(t, f.withdraw(2).Has(refusal.Permission))
 		assert.Equal(t, 4, f.group.Desired())
@@ -165,7 +166,7 @@ func TestStockRoleParks(t *testing.T) {
 		assert.False(t, f.observe().CanLower)
 		assert.Contains(t, f.warnings(), "autoscaling:SetInstanceProtection")
 
-		f.AllowOnly(append(cloudtest.StockASGActions(), actionProtect)...)
+		f.AllowOnly(append(fakeaws.StockASGActions(), actionProtect)...)
 		time.Sleep(deniedRetry)
 		require.True(t, f.observe().CanLower)
 		require.Empty(t, f.withdraw(2))
@@ -182,7 +183,7 @@ func TestWithdrawalIsRefusedWhenItCannotBeMadeSafe(t *testing.T) {
 	for i := range maxGroupTags {
 		crowded[fmt.Sprint("tag", i)] = ""
 	}
-	for name, config := range map[string]cloudtest.ASGConfig{
+	for name, config := range map[string]fakeaws.ASGConfig{
 		"an instance waits in a hook": {LaunchHook: time.Hour},
 		"no free tags":                {Tags: crowded},
 		"a record in a later format":  {Tags: keys{tagWithdrawal: "v2 anything"}},
@@ -203,7 +204,7 @@ func TestWithdrawalIsRefusedWhenItCannotBeMadeSafe(t *testing.T) {
 }
 
 func TestOtherZonesGetTheirTurnBeforeAWithdrawal(t *testing.T) {
-	config := cloudtest.ASGConfig{Zones: []string{awstest.ZoneA, awstest.ZoneB}, Suspended: []string{"AZRebalance"}}
+	config := fakeaws.ASGConfig{Zones: []string{awstest.ZoneA, awstest.ZoneB}, Suspended: []string{"AZRebalance"}}
 	withGroup(t, config, func(t *testing.T, f *fixture) {
 		f.starve(2)
 		seen := f.observe()

@@ -13,12 +13,13 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 type fixture struct {
-	*cloudtest.AWS
+	*fakeaws.AWS
 	t     *testing.T
 	world *cloudtest.World
 	pool  provider.Pool
@@ -28,10 +29,10 @@ type fixture struct {
 func withEC2(t *testing.T, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Create: time.Second, Delete: 5 * time.Second}})
-		f := &fixture{AWS: world.AWS(), t: t, world: world}
+		f := &fixture{AWS: fakeaws.In(world), t: t, world: world}
 		f.AddSubnet("subnet-a", awstest.ZoneA)
 		f.AddSubnet("subnet-b", awstest.ZoneB)
-		f.AddLaunchTemplate(cloudtest.LaunchTemplate{
+		f.AddLaunchTemplate(fakeaws.LaunchTemplate{
 			Region: awstest.Region, Name: "workers", InstanceProfile: "worker", Node: cloudtest.NodeConfig{Idle: true},
 		})
 		f.restart(nil)
@@ -63,7 +64,7 @@ func (f *fixture) launch(request provider.Request) ([]provider.Member, refusal.L
 func TestInstantLifeOfAnInstance(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		f.AllowOnly(awstest.PolicyActions(t, "aws-ec2-fleet-instant.json")...)
-		f.AddInstances(1, cloudtest.EC2Instance{Subnet: "subnet-a", Tags: keys{tagGroup: "batch", tagPool: "other"}}, cloudtest.NodeConfig{})
+		f.AddInstances(1, fakeaws.EC2Instance{Subnet: "subnet-a", Tags: keys{tagGroup: "batch", tagPool: "other"}}, cloudtest.NodeConfig{})
 		launched, refused := f.launch(f.inZoneA(2))
 		require.Empty(t, refused)
 		require.Len(t, launched, 2)
@@ -92,7 +93,7 @@ func TestInstantLifeOfAnInstance(t *testing.T) {
 func TestInstantRefusals(t *testing.T) {
 	const region = " region=us-east-1 account=" + awstest.Account
 	const pool = " pool=aws/us-east-1/instant/batch/default"
-	throttle := cloudtest.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
+	throttle := fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 	for name, test := range map[string]struct {
 		arrange  func(*fixture)
 		launched int
@@ -100,8 +101,8 @@ func TestInstantRefusals(t *testing.T) {
 	}{
 		"one type dry": {
 			func(f *fixture) {
-				f.SetStock(cloudtest.EC2Offering{Type: "m5.large"}, 0)
-				f.SetStock(cloudtest.EC2Offering{Type: "c5.xlarge"}, 1)
+				f.SetStock(fakeaws.EC2Offering{Type: "m5.large"}, 0)
+				f.SetStock(fakeaws.EC2Offering{Type: "c5.xlarge"}, 1)
 			},
 			1, []string{
 				"capacity type=c5.xlarge market=on-demand zone=us-east-1a" + region,
@@ -111,20 +112,20 @@ func TestInstantRefusals(t *testing.T) {
 			func(f *fixture) { f.SetOffered("m5.large", awstest.ZoneA, false) },
 			3, []string{"config type=m5.large zone=us-east-1a" + region}},
 		"quota among fillers": {
-			func(f *fixture) { f.SetQuota(awstest.Region, "m5.large", cloudtest.OnDemand, 2) },
+			func(f *fixture) { f.SetQuota(awstest.Region, "m5.large", fakeaws.OnDemand, 2) },
 			1, []string{"quota quota=vcpus-standard-on-demand" + region}},
 		"subnet full": {
 			func(f *fixture) { f.SetFreeAddresses("subnet-a", 0) }, 0, []string{"capacity subnet=subnet-a" + region}},
 		"no PassRole": {func(f *fixture) { f.Deny("iam:PassRole") }, 0, []string{"permission "}},
 		"throttle among fillers": {
-			func(f *fixture) { f.ScriptFleet(1, cloudtest.FleetFiller(), throttle) }, 1, []string{"throttle" + region}},
-		"filled in spite of fillers": {func(f *fixture) { f.ScriptFleet(3, cloudtest.FleetFiller()) }, 3, nil},
+			func(f *fixture) { f.ScriptFleet(1, fakeaws.FleetFiller(), throttle) }, 1, []string{"throttle" + region}},
+		"filled in spite of fillers": {func(f *fixture) { f.ScriptFleet(3, fakeaws.FleetFiller()) }, 3, nil},
 		"short without a word":       {func(f *fixture) { f.ScriptFleet(1) }, 1, []string{"unknown zone=us-east-1a" + pool}},
 		"an internal error that was answered is not repeated": {
-			func(f *fixture) { f.ScriptFleet(0, cloudtest.FleetError{Code: "InternalError", NoOverride: true}) },
+			func(f *fixture) { f.ScriptFleet(0, fakeaws.FleetError{Code: "InternalError", NoOverride: true}) },
 			0, []string{"unknown zone=us-east-1a" + pool}},
 		"a launch clears the rest of the pool": {
-			func(f *fixture) { f.ScriptFleet(3, cloudtest.FleetError{Code: "InvalidParameterCombination"}) },
+			func(f *fixture) { f.ScriptFleet(3, fakeaws.FleetError{Code: "InvalidParameterCombination"}) },
 			3, []string{"config type=m5.large zone=us-east-1a" + pool}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -163,7 +164,7 @@ func TestInstantLostReplyLaunchesOnce(t *testing.T) {
 func TestInstantRepeatGetsPastAThrottledReply(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		request := f.inZoneA(2)
-		f.ScriptFleet(0, cloudtest.FleetError{Code: "RequestLimitExceeded"})
+		f.ScriptFleet(0, fakeaws.FleetError{Code: "RequestLimitExceeded"})
 		for range 2 {
 			_, refused := f.launch(request)
 			assert.True(t, refused.Has(refusal.Throttle))
@@ -179,8 +180,8 @@ func TestInstantBudgetPacesALargeLaunch(t *testing.T) {
 	for name, available := range map[string]int{"full bucket": 1000, "bucket drained by others": 100} {
 		t.Run(name, func(t *testing.T) {
 			withEC2(t, func(t *testing.T, f *fixture) {
-				f.SetBehavior(cloudtest.AWSBehavior{ThrottleWholeFleet: true, ListLag: time.Hour})
-				f.SetBucket(cloudtest.BucketLaunches, available, 2)
+				f.SetBehavior(fakeaws.Behavior{ThrottleWholeFleet: true, ListLag: time.Hour})
+				f.SetBucket(fakeaws.BucketLaunches, available, 2)
 				start, throttled := time.Now(), 0
 				for wanted := 1500; wanted > 0 && time.Since(start) < time.Hour; time.Sleep(2 * time.Second) {
 					if units := min(wanted, *f.observe().Budget); units > 0 {
@@ -201,7 +202,7 @@ func TestInstantBudgetPacesALargeLaunch(t *testing.T) {
 func TestInstantTerminateBeforeTheListing(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		old, _ := f.launch(f.inZoneA(3))
-		f.SetBehavior(cloudtest.AWSBehavior{ListLag: time.Minute})
+		f.SetBehavior(fakeaws.Behavior{ListLag: time.Minute})
 		fresh, _ := f.launch(f.inZoneA(1))
 		removal := awstest.Removal(0, append(fresh, old...)...)
 
@@ -220,7 +221,7 @@ func TestInstantTerminateBeforeTheListing(t *testing.T) {
 func TestInstantWorksWithoutSTSOrOneSubnet(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		f.restart(keys{keySubnetIDs: "subnet-a,subnet-gone"})
-		lift := f.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceSTS, Hang: true})
+		lift := f.world.Inject(cloudtest.Fault{Service: fakeaws.ServiceSTS, Hang: true})
 		seen := f.observe()
 		assert.Len(t, seen.Offerings, 2)
 		assert.Empty(t, seen.Offerings[0].Account)

@@ -12,13 +12,14 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
-func (f *fixture) maintain(config cloudtest.FleetConfig) *cloudtest.Fleet {
+func (f *fixture) maintain(config fakeaws.FleetConfig) *fakeaws.Fleet {
 	if config.Overrides == nil {
-		config.Overrides = []cloudtest.FleetOverride{{Type: "m5.large", Subnet: "subnet-a"}}
+		config.Overrides = []fakeaws.FleetOverride{{Type: "m5.large", Subnet: "subnet-a"}}
 	}
 	fleet := f.AddFleet(config)
 	f.pool = awstest.Pool(f.t, Driver, f.world, keys{keyFleetID: fleet.ID()})
@@ -33,21 +34,21 @@ func (f *fixture) growTo(size int) (since provider.Query) {
 }
 
 func TestMaintainRemovesWithoutReplacement(t *testing.T) {
-	heavy := []cloudtest.FleetOverride{{Type: "m5.2xlarge", Zone: awstest.ZoneA, Weight: 4}}
+	heavy := []fakeaws.FleetOverride{{Type: "m5.2xlarge", Zone: awstest.ZoneA, Weight: 4}}
 	for name, test := range map[string]struct {
-		config cloudtest.FleetConfig
+		config fakeaws.FleetConfig
 		market refusal.Market
 	}{
-		"spot":                      {cloudtest.FleetConfig{Target: 3}, refusal.Spot},
-		"weighted":                  {cloudtest.FleetConfig{Target: 12, Overrides: heavy}, refusal.Spot},
-		"spot of a mixed fleet":     {cloudtest.FleetConfig{Target: 3, OnDemandTarget: 1}, refusal.Spot},
-		"on-demand of a mixed one":  {cloudtest.FleetConfig{Target: 3, OnDemandTarget: 1}, refusal.OnDemand},
-		"on-demand, named as whole": {cloudtest.FleetConfig{Target: 3, OnDemandTarget: 3, Market: cloudtest.OnDemand}, refusal.OnDemand},
+		"spot":                      {fakeaws.FleetConfig{Target: 3}, refusal.Spot},
+		"weighted":                  {fakeaws.FleetConfig{Target: 12, Overrides: heavy}, refusal.Spot},
+		"spot of a mixed fleet":     {fakeaws.FleetConfig{Target: 3, OnDemandTarget: 1}, refusal.Spot},
+		"on-demand of a mixed one":  {fakeaws.FleetConfig{Target: 3, OnDemandTarget: 1}, refusal.OnDemand},
+		"on-demand, named as whole": {fakeaws.FleetConfig{Target: 3, OnDemandTarget: 3, Market: fakeaws.OnDemand}, refusal.OnDemand},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withEC2(t, func(t *testing.T, f *fixture) {
 				f.AllowOnly(awstest.PolicyActions(t, "aws-ec2-fleet-maintain.json")...)
-				f.SetBehavior(cloudtest.AWSBehavior{Modify: 3 * time.Second, PageSize: 2, FleetListLag: 20 * time.Second})
+				f.SetBehavior(fakeaws.Behavior{Modify: 3 * time.Second, PageSize: 2, FleetListLag: 20 * time.Second})
 				fleet := f.maintain(test.config)
 				seen := f.observe()
 				require.Len(t, seen.Members, 3)
@@ -71,8 +72,8 @@ func TestMaintainRemovesWithoutReplacement(t *testing.T) {
 
 func TestMaintainFallsBackToTheTotal(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		f.SetBehavior(cloudtest.AWSBehavior{OnlyTotalTarget: true})
-		fleet := f.maintain(cloudtest.FleetConfig{Target: 3, OnDemandTarget: 1})
+		f.SetBehavior(fakeaws.Behavior{OnlyTotalTarget: true})
+		fleet := f.maintain(fakeaws.FleetConfig{Target: 3, OnDemandTarget: 1})
 		members := f.observe().Members
 		victim := members[slices.IndexFunc(members, func(m provider.Member) bool { return m.Offering.Market == refusal.OnDemand })]
 		require.NoError(t, f.pool.Withdraw(t.Context(), awstest.Removal(2, victim)))
@@ -82,10 +83,10 @@ func TestMaintainFallsBackToTheTotal(t *testing.T) {
 
 func TestMaintainGivesOnlyCurrentCauses(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		f.SetBehavior(cloudtest.AWSBehavior{HistoryLag: 30 * time.Second, PageSize: 5})
-		fleet := f.maintain(cloudtest.FleetConfig{Target: 2})
+		f.SetBehavior(fakeaws.Behavior{HistoryLag: 30 * time.Second, PageSize: 5})
+		fleet := f.maintain(fakeaws.FleetConfig{Target: 2})
 		fleet.AddHistory(5*time.Minute, "error", "iamFleetRoleInvalid", "")
-		f.SetStock(cloudtest.EC2Offering{}, 1)
+		f.SetStock(fakeaws.EC2Offering{}, 1)
 		query := f.growTo(5)
 		assert.Empty(t, awstest.Observe(t, f.pool, query).Refusals)
 
@@ -107,9 +108,9 @@ func TestMaintainGivesOnlyCurrentCauses(t *testing.T) {
 
 func TestMaintainErrorStatusIsACauseWithoutHistory(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		f.maintain(cloudtest.FleetConfig{Target: 1})
+		f.maintain(fakeaws.FleetConfig{Target: 1})
 		f.Deny("ec2:DescribeFleetHistory")
-		f.SetStock(cloudtest.EC2Offering{}, 0)
+		f.SetStock(fakeaws.EC2Offering{}, 0)
 		query := f.growTo(2)
 		time.Sleep(historyDelay)
 		seen := awstest.Observe(t, f.pool, query)
@@ -120,13 +121,13 @@ func TestMaintainErrorStatusIsACauseWithoutHistory(t *testing.T) {
 
 func TestMaintainIdleReadIsOneCall(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		f.maintain(cloudtest.FleetConfig{Target: 3})
+		f.maintain(fakeaws.FleetConfig{Target: 3})
 		first := f.observe()
 		f.world.ResetCalls()
 		assert.Equal(t, first, awstest.Observe(t, f.pool, provider.Query{}))
 		assert.Equal(t, 1, f.world.Count(cloudtest.Match{}))
 
-		f.SetStock(cloudtest.EC2Offering{}, 0)
+		f.SetStock(fakeaws.EC2Offering{}, 0)
 		f.Interrupt(first.Members[0].ID)
 		time.Sleep(10 * time.Second)
 		assert.Len(t, awstest.Observe(t, f.pool, provider.Query{}).Members, 2)
@@ -135,11 +136,11 @@ func TestMaintainIdleReadIsOneCall(t *testing.T) {
 
 func TestMaintainRefusesFleetsItCannotScale(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		fractional := []cloudtest.FleetOverride{{Type: "m5.large", Zone: awstest.ZoneA, Weight: 0.5}}
+		fractional := []fakeaws.FleetOverride{{Type: "m5.large", Zone: awstest.ZoneA, Weight: 0.5}}
 		for want, arrange := range map[string]func(){
-			"is a request fleet": func() { f.maintain(cloudtest.FleetConfig{Request: true}) },
-			"only whole weights": func() { f.maintain(cloudtest.FleetConfig{Overrides: fractional}) },
-			"deleted_running":    func() { f.maintain(cloudtest.FleetConfig{}).SetState("deleted_running") },
+			"is a request fleet": func() { f.maintain(fakeaws.FleetConfig{Request: true}) },
+			"only whole weights": func() { f.maintain(fakeaws.FleetConfig{Overrides: fractional}) },
+			"deleted_running":    func() { f.maintain(fakeaws.FleetConfig{}).SetState("deleted_running") },
 			"fleet-absent":       func() { f.pool = awstest.Pool(t, Driver, f.world, keys{keyFleetID: "fleet-absent"}) },
 		} {
 			arrange()

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
@@ -19,7 +20,7 @@ func TestCredentials(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "key.json")
 	require.NoError(t, os.WriteFile(path, []byte(key), 0o600))
 	world := cloudtest.New(t, cloudtest.Config{})
-	world.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Zone: "us-east1-b", Name: "workers", Size: 2})
+	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: "us-east1-b", Name: "workers", Size: 2})
 	connectWith := func(value string) (provider.Cloud, error) {
 		return connect(provider.Env{
 			Settings: settings.New(map[string]string{"credentials": value}),

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
@@ -24,7 +26,7 @@ const (
 	ZoneA  = "us-east-1a"
 	ZoneB  = "us-east-1b"
 	// Account is the fake's, as offerings name it.
-	Account = "aws:" + cloudtest.AWSAccount
+	Account = "aws:" + fakeaws.Account
 )
 
 // Isolate hides the developer's AWS settings and the metadata service from the
@@ -82,11 +84,11 @@ func Removal(size int, members ...provider.Member) provider.Removal {
 
 // Drain ends the work on the members, so that the fake lets them go.
 func Drain(world *cloudtest.World, members ...provider.Member) {
-	for _, node := range world.Nomad().Nodes() {
+	for _, node := range fakenomad.In(world).Nodes() {
 		for _, m := range members {
 			if node.MachineID == m.MachineID {
-				world.Nomad().SetEligible(node.ID, false)
-				world.Nomad().FinishWork(node.ID)
+				fakenomad.In(world).SetEligible(node.ID, false)
+				fakenomad.In(world).FinishWork(node.ID)
 			}
 		}
 	}

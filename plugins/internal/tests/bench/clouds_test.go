@@ -4,6 +4,8 @@ package bench
 
 import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -24,20 +26,20 @@ type cloud struct {
 
 var (
 	migs = cloud{"gce-mig", func(w *cloudtest.World, name string, size int) rig.Keys {
-		w.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Size: size, Node: batch})
+		fakegce.In(w).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Size: size, Node: batch})
 		return rig.Keys{"project": "acme", "zone": gceZone, "mig_name": name}
 	}}
 
 	autoScalingGroups = cloud{"aws-asg", func(w *cloudtest.World, name string, size int) rig.Keys {
-		w.AWS().AddASG(cloudtest.ASGConfig{Name: name, Zones: []string{awsZone}, Desired: size, Node: batch})
+		fakeaws.In(w).AddASG(fakeaws.ASGConfig{Name: name, Zones: []string{awsZone}, Desired: size, Node: batch})
 		return rig.Keys{"aws_region": awsRegion, "aws_asg_name": name}
 	}}
 
 	instantFleets = cloud{"aws-ec2-fleet", func(w *cloudtest.World, name string, size int) rig.Keys {
 		subnet := "subnet-" + name
-		w.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: name, Node: batch})
-		w.AWS().AddSubnet(subnet, awsZone)
-		w.AWS().AddInstances(size, cloudtest.EC2Instance{
+		fakeaws.In(w).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: name, Node: batch})
+		fakeaws.In(w).AddSubnet(subnet, awsZone)
+		fakeaws.In(w).AddInstances(size, fakeaws.EC2Instance{
 			Type: "m5.large", Subnet: subnet,
 			Tags: map[string]string{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": name},
 		}, batch)

@@ -13,6 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -84,18 +87,18 @@ func (c *cluster) calls() (cloud, nomad float64) {
 	count := func(service cloudtest.Service) float64 {
 		return float64(c.world.Count(cloudtest.Match{Service: service}))
 	}
-	return count(cloudtest.ServiceCompute) + count(cloudtest.ServiceEC2) + count(cloudtest.ServiceAutoScaling), count(cloudtest.ServiceNomad)
+	return count(fakegce.Service) + count(fakeaws.ServiceEC2) + count(fakeaws.ServiceAutoScaling), count(fakenomad.Service)
 }
 
 // idle gives the median time of Status and the mean calls of an evaluation.
 // With churn, one node changes ahead of each.
 func (c *cluster) idle(churn bool) cost {
-	node := c.world.Nomad().Nodes()[0].ID
+	node := fakenomad.In(c.world).Nodes()[0].ID
 	c.awaitEvaluations(2)
 	c.world.ResetCalls()
 	for range idleEvaluations {
 		if churn {
-			c.world.Nomad().SetStatus(node, "ready")
+			fakenomad.In(c.world).SetStatus(node, "ready")
 		}
 		c.awaitEvaluations(1)
 	}

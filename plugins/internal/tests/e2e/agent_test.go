@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 func TestErrorsAtStartUpDoNotKillThePolicy(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
-	lift := s.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceCompute, Status: 503})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
+	lift := s.world.Inject(cloudtest.Fault{Service: fakegce.Service, Status: 503})
 	s.run(zonal(nil))
 	s.demand(4)
 	s.awaitLog("cannot read pool")
@@ -29,10 +30,10 @@ func TestErrorsAtStartUpDoNotKillThePolicy(t *testing.T) {
 
 func TestDroppedConnectionsDoNotRestartThePolicyManager(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.run(zonal(nil))
 	for complaint, fault := range map[string]cloudtest.Fault{
-		"cannot read pool": {Service: cloudtest.ServiceCompute, Drop: true},
+		"cannot read pool": {Service: fakegce.Service, Drop: true},
 		// The agent's own calls to Nomad must go through.
 		"cannot read Nomad": {Op: "nodes.list", Drop: true},
 	} {
@@ -49,7 +50,7 @@ func TestDroppedConnectionsDoNotRestartThePolicyManager(t *testing.T) {
 
 func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 	s := newStage(t)
-	mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(4)
 	// A live target would withdraw these two refused slots unasked.
 	mig.Resize(6)
@@ -69,7 +70,7 @@ func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 
 func TestAReloadKeepsTheHolds(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(3)
 	s.run(zonal(endlessHolds))
 	s.demand(6)
@@ -92,7 +93,7 @@ func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
 	pools := keys{}
 	for i, zone := range gceZones {
 		name := fmt.Sprint("zone", i)
-		s.addMIG(cloudtest.MIGConfig{Name: name, Zone: zone, Size: 1})
+		s.addMIG(fakegce.MIGConfig{Name: name, Zone: zone, Size: 1})
 		pools["pool_"+name] = fmt.Sprintf("zone=%s mig_name=%s", zone, name)
 	}
 	s.run(zonal(pools))
@@ -106,7 +107,7 @@ func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
 	s.agent.Prometheus.SetFunc(demandQuery, func() float64 {
 		mu.Lock()
 		defer mu.Unlock()
-		total := s.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute})
+		total := s.world.Count(cloudtest.Match{Service: fakegce.Service})
 		costs, counted = append(costs, total-counted), total
 		return 6
 	})

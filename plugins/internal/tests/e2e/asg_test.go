@@ -6,18 +6,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 func TestAnASGOutOfCapacityNamesTheCauseAndShrinksOnAStockPolicy(t *testing.T) {
 	t.Parallel()
-	for name, actions := range map[string][]string{"on the stock role": cloudtest.StockASGActions(), "with protection": {"*"}} {
+	for name, actions := range map[string][]string{"on the stock role": fakeaws.StockASGActions(), "with protection": {"*"}} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.aws.AllowOnly(actions...)
-			group := s.aws.AddASG(cloudtest.ASGConfig{Name: "workers", Zones: awsZones[:1], Desired: 4, Node: batch})
-			s.aws.SetStock(cloudtest.EC2Offering{}, 2)
+			group := s.aws.AddASG(fakeaws.ASGConfig{Name: "workers", Zones: awsZones[:1], Desired: 4, Node: batch})
+			s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 			s.run(cooling(policy("aws-asg", keys{"aws_asg_name": "workers"}), 5*time.Second))
 
 			s.demand(10)

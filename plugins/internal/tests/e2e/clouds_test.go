@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -22,11 +24,11 @@ const (
 var (
 	gceZones = []string{zoneB, zoneC, zoneD}
 	awsZones = []string{awsRegion + "a", awsRegion + "b", awsRegion + "c", awsRegion + "d"}
-	spotVM   = cloudtest.InstanceTemplate{Spot: true}
+	spotVM   = fakegce.InstanceTemplate{Spot: true}
 )
 
 // addMIG fills in what most groups share.
-func (s *stage) addMIG(config cloudtest.MIGConfig) *cloudtest.MIG {
+func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 	config.Project, config.Name = "acme", cmp.Or(config.Name, "workers")
 	config.Node.Class = cmp.Or(config.Node.Class, class)
 	if config.Zones == nil {
@@ -44,7 +46,7 @@ func zonal(extra keys) rig.Policy {
 
 // addLaunchTemplate adds "nomad-client", and subnet-0a to subnet-0d in the four zones.
 func (s *stage) addLaunchTemplate(node cloudtest.NodeConfig) {
-	s.aws.AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: "nomad-client", Node: node})
+	s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "nomad-client", Node: node})
 	for i, zone := range awsZones {
 		s.aws.AddSubnet(fmt.Sprintf("subnet-0%c", 'a'+i), zone)
 	}

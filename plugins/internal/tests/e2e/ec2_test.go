@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -21,8 +22,8 @@ func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 	for position := range 3 {
 		t.Run(fmt.Sprint("at ", position), func(t *testing.T) {
 			s := newStage(t)
-			entries := slices.Repeat([]cloudtest.FleetError{cloudtest.FleetFiller()}, 3)
-			entries[position] = cloudtest.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
+			entries := slices.Repeat([]fakeaws.FleetError{fakeaws.FleetFiller()}, 3)
+			entries[position] = fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 			for _, launched := range []int{0, 3} {
 				s.aws.ScriptFleet(launched, entries...)
 			}
@@ -42,10 +43,10 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 	t.Parallel()
 	for code, tc := range map[string]struct {
 		class   string
-		trouble func(*cloudtest.AWS)
+		trouble func(*fakeaws.AWS)
 	}{
-		"VcpuLimitExceeded":     {"quota", func(aws *cloudtest.AWS) { aws.SetQuota(awsRegion, "m5.large", cloudtest.OnDemand, 0) }},
-		"UnauthorizedOperation": {"permission", func(aws *cloudtest.AWS) { aws.Deny("ec2:RunInstances") }},
+		"VcpuLimitExceeded":     {"quota", func(aws *fakeaws.AWS) { aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 0) }},
+		"UnauthorizedOperation": {"permission", func(aws *fakeaws.AWS) { aws.Deny("ec2:RunInstances") }},
 	} {
 		t.Run(code, func(t *testing.T) {
 			s := newStage(t)
@@ -63,8 +64,8 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 func TestTheMinTargetCapacityMessageIsACapacityRefusal(t *testing.T) {
 	s := newStage(t)
 	// The code is the fillers' own, and only the message tells them apart.
-	s.aws.ScriptFleet(0, cloudtest.FleetError{
-		Code:    cloudtest.FleetFiller().Code,
+	s.aws.ScriptFleet(0, fakeaws.FleetError{
+		Code:    fakeaws.FleetFiller().Code,
 		Message: "Unable to fulfill request due to MinTargetCapacity constraints. Please adjust your request and try again.",
 	})
 	s.run(s.instant(spotThenOnDemand))
@@ -78,8 +79,8 @@ func TestTheMinTargetCapacityMessageIsACapacityRefusal(t *testing.T) {
 func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 	const listLag = 8 * time.Second
 	s := newStage(t)
-	s.aws.SetBehavior(cloudtest.AWSBehavior{ListLag: listLag, PageSize: 7})
-	s.aws.SetStock(cloudtest.EC2Offering{Zone: awsZones[1]}, 0)
+	s.aws.SetBehavior(fakeaws.Behavior{ListLag: listLag, PageSize: 7})
+	s.aws.SetStock(fakeaws.EC2Offering{Zone: awsZones[1]}, 0)
 	s.aws.SetOffered("r5n.24xlarge", awsZones[3], false)
 	s.run(s.instant(endlessHolds.With(keys{"instance_types": "r5n.24xlarge", "subnet_ids": "subnet-0a,subnet-0b,subnet-0c,subnet-0d"})))
 
@@ -98,9 +99,9 @@ func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 
 func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 	s := newStage(t)
-	s.aws.SetBehavior(cloudtest.AWSBehavior{Modify: time.Second, FleetListLag: time.Second, FleetRetry: 2 * time.Second})
-	fleet := s.aws.AddFleet(cloudtest.FleetConfig{Target: 6, Node: batch, Overrides: []cloudtest.FleetOverride{{Type: "m5.large", Zone: awsZones[0]}}})
-	s.aws.SetStock(cloudtest.EC2Offering{}, 0)
+	s.aws.SetBehavior(fakeaws.Behavior{Modify: time.Second, FleetListLag: time.Second, FleetRetry: 2 * time.Second})
+	fleet := s.aws.AddFleet(fakeaws.FleetConfig{Target: 6, Node: batch, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: awsZones[0]}}})
+	s.aws.SetStock(fakeaws.EC2Offering{}, 0)
 	// The fleet is short from the start, for a scale-up would begin the cooldown.
 	fleet.SetTarget(10)
 	s.run(cooling(policy("aws-ec2-fleet", keys{"aws_region": awsRegion, "fleet_id": fleet.ID()}), forever))
@@ -109,7 +110,7 @@ func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 	s.awaitMore(2, rig.NoOp)
 
 	// Stock returns just as the instances go, so the fleet could replace them.
-	s.world.Inject(cloudtest.Fault{Op: "TerminateInstances", Before: func(cloudtest.Call) { s.aws.SetStock(cloudtest.EC2Offering{}, -1) }})
+	s.world.Inject(cloudtest.Fault{Op: "TerminateInstances", Before: func(cloudtest.Call) { s.aws.SetStock(fakeaws.EC2Offering{}, -1) }})
 	s.world.OnMachineStart(func(m cloudtest.Machine) { t.Errorf("%s was launched as a replacement", m.ID) })
 	s.shrinksPromptly(2)
 	assert.Equal(t, 2, fleet.Target())

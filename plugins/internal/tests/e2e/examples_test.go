@@ -17,6 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -38,18 +41,18 @@ type example struct {
 // Four full nodes are 70% allocated when they are six.
 var exampleStories = map[string]func(example){
 	"gce-drop-in": func(e example) {
-		e.addMIG(cloudtest.MIGConfig{Name: "batch", Size: 4, Node: idle})
+		e.addMIG(fakegce.MIGConfig{Name: "batch", Size: 4, Node: idle})
 		e.fill(class).run().settles(6)
 	},
 	"gce-capacity-aware": func(e example) {
-		e.addMIG(cloudtest.MIGConfig{Name: "batch", Size: 4, Node: idle})
+		e.addMIG(fakegce.MIGConfig{Name: "batch", Size: 4, Node: idle})
 		e.quota(5)
 		e.fill(class).run().awaitLog("holding back a raise to 6: quota")
 		e.settles(5)
 	},
 	"gce-mig-per-zone": func(e example) {
 		for name, zone := range map[string]string{"batch-b": zoneB, "batch-c": zoneC, "batch-d": zoneD} {
-			e.addMIG(cloudtest.MIGConfig{Name: name, Zone: zone, Size: 3, Node: idle})
+			e.addMIG(fakegce.MIGConfig{Name: name, Zone: zone, Size: 3, Node: idle})
 		}
 		e.gce.SetStock(zoneC, machineType, false, 0)
 		e.fill(class).run().settles(13)
@@ -57,42 +60,42 @@ var exampleStories = map[string]func(example){
 	},
 	"gce-spot-fallback": func(e example) {
 		for name, zone := range map[string]string{"batch-spot-b": zoneB, "batch-spot-c": zoneC} {
-			e.addMIG(cloudtest.MIGConfig{Name: name, Zone: zone, Size: 2, Node: idle, Template: spotVM})
+			e.addMIG(fakegce.MIGConfig{Name: name, Zone: zone, Size: 2, Node: idle, Template: spotVM})
 			e.gce.SetStock(zone, machineType, true, 0)
 		}
-		standard := e.addMIG(cloudtest.MIGConfig{Name: "batch-standard", Node: idle})
+		standard := e.addMIG(fakegce.MIGConfig{Name: "batch-standard", Node: idle})
 		e.fill(class).run().settles(6)
 		assert.Equal(e, 2, standard.Running())
 	},
 	"aws-asg": func(e example) {
-		e.aws.AllowOnly(cloudtest.StockASGActions()...)
-		e.aws.AddASG(cloudtest.ASGConfig{Name: "batch", Zones: awsZones[:1], Desired: 4, Node: idle})
+		e.aws.AllowOnly(fakeaws.StockASGActions()...)
+		e.aws.AddASG(fakeaws.ASGConfig{Name: "batch", Zones: awsZones[:1], Desired: 4, Node: idle})
 		e.fill(class).run().settles(6)
 	},
 	"ec2-spot-fallback": func(e example) {
 		e.addLaunchTemplate(idle)
-		e.aws.SetStock(cloudtest.EC2Offering{Market: cloudtest.Spot}, 1)
+		e.aws.SetStock(fakeaws.EC2Offering{Market: fakeaws.Spot}, 1)
 		// This is the query's answer for a class with no node; min is 2.
 		e.run().answer("cpu", 1)
 		e.settles(2)
 		assert.Equal(e, 1, e.spot())
 	},
 	"ec2-maintain-fleet": func(e example) {
-		e.aws.AddFleet(cloudtest.FleetConfig{
+		e.aws.AddFleet(fakeaws.FleetConfig{
 			ID: "fleet-73fbd2ce-aa30-494c-8788-1cee4a2b3c4d", Target: 4, Node: idle,
-			Overrides: []cloudtest.FleetOverride{{Type: "m5.large", Zone: awsZones[0]}},
+			Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: awsZones[0]}},
 		})
 		e.fill(class).run().settles(6)
 	},
 	"cross-cloud-chain": func(e example) {
-		mig := e.addMIG(cloudtest.MIGConfig{Name: "batch", Size: 4, Node: idle})
+		mig := e.addMIG(fakegce.MIGConfig{Name: "batch", Size: 4, Node: idle})
 		e.addLaunchTemplate(idle)
-		e.aws.SetStock(cloudtest.EC2Offering{}, 1)
+		e.aws.SetStock(fakeaws.EC2Offering{}, 1)
 		e.fill(class).run().settles(6)
 		assert.Equal(e, []int{1, 5}, []int{e.spot(), mig.Running()})
 	},
 	"from-zero": func(e example) {
-		e.addMIG(cloudtest.MIGConfig{Name: "batch", Node: idle})
+		e.addMIG(fakegce.MIGConfig{Name: "batch", Node: idle})
 		e.run().answer("cpu", 0)
 		e.answer("first-node", 0)
 		e.settles(0)
@@ -102,9 +105,9 @@ var exampleStories = map[string]func(example){
 		e.settles(4)
 	},
 	"quota-priority": func(e example) {
-		group := func(name, machineType string, size int) *cloudtest.MIG {
-			return e.addMIG(cloudtest.MIGConfig{
-				Name: name, Size: size, Template: cloudtest.InstanceTemplate{MachineType: machineType},
+		group := func(name, machineType string, size int) *fakegce.MIG {
+			return e.addMIG(fakegce.MIGConfig{
+				Name: name, Size: size, Template: fakegce.InstanceTemplate{MachineType: machineType},
 				Node: cloudtest.NodeConfig{Class: name, Idle: true},
 			})
 		}
@@ -143,9 +146,9 @@ func TestEveryExampleScales(t *testing.T) {
 
 // fill allocates all the CPU of a class's nodes.
 func (e example) fill(nodeClass string) example {
-	for _, node := range e.world.Nomad().Nodes() {
+	for _, node := range fakenomad.In(e.world).Nodes() {
 		if node.Class == nodeClass {
-			e.world.Nomad().Place(node.ID, cloudtest.Alloc{CPU: 4000})
+			fakenomad.In(e.world).Place(node.ID, cloudtest.Alloc{CPU: 4000})
 		}
 	}
 	return e

@@ -7,13 +7,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 func TestQuotaStory(t *testing.T) {
 	s := newStage(t)
-	mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(6)
 	s.run(aware(zonal(shortHolds), nil))
 
@@ -32,8 +32,8 @@ func TestQuotaStory(t *testing.T) {
 
 func TestAStuckMIGShrinksOnAStockPolicyAndRole(t *testing.T) {
 	s := newStage(t)
-	s.gce.SetBehavior(cloudtest.ComputeBehavior{StockRole: true})
-	mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+	s.gce.SetBehavior(fakegce.Behavior{StockRole: true})
+	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(6)
 	opts := rig.OptionsFor(cooling(zonal(nil), 8*time.Second))
 	// Elsewhere the plugin cannot reach the fake without gce_endpoint.
@@ -59,7 +59,7 @@ func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *tes
 	slowToJoin := delays
 	slowToJoin.Join = 5 * time.Second
 	s := newStageWith(t, slowToJoin)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	p := zonal(shortHolds)
 	p.Checks = []rig.Check{{Query: "utilisation", Strategy: "target-value", Config: keys{"target": "100"}}}
@@ -77,7 +77,7 @@ func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *tes
 
 func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	s.run(cooling(zonal(shortHolds), forever))
 	s.demand(10)

@@ -12,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -46,8 +49,8 @@ type stage struct {
 	*testing.T
 	agent *rig.Rig
 	world *cloudtest.World
-	gce   *cloudtest.Compute
-	aws   *cloudtest.AWS
+	gce   *fakegce.Compute
+	aws   *fakeaws.AWS
 	// peak is the most machines that have run at once.
 	peak atomic.Int64
 }
@@ -57,7 +60,7 @@ func newStage(t *testing.T) *stage { return newStageWith(t, delays) }
 func newStageWith(t *testing.T, delays cloudtest.Delays) *stage {
 	t.Parallel()
 	world := cloudtest.New(t, cloudtest.Config{Delays: delays})
-	s := &stage{T: t, world: world, gce: world.Compute(), aws: world.AWS()}
+	s := &stage{T: t, world: world, gce: fakegce.In(world), aws: fakeaws.In(world)}
 	// The world runs one hook at a time.
 	world.OnMachineStart(func(cloudtest.Machine) { s.peak.Store(max(s.peak.Load(), int64(s.machines()))) })
 	return s
@@ -109,7 +112,7 @@ func (s *stage) start(opts rig.Options) {
 
 func (s *stage) demand(nodes int) { s.agent.Prometheus.Set(demandQuery, float64(nodes)) }
 
-func (s *stage) joined() int { return s.world.Nomad().Schedulable(class) }
+func (s *stage) joined() int { return fakenomad.In(s.world).Schedulable(class) }
 
 func (s *stage) machines() int { return len(s.world.Machines()) }
 

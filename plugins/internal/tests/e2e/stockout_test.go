@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -19,7 +20,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 			quickToRetry := delays
 			quickToRetry.Retry = 3 * time.Second
 			s := newStageWith(t, quickToRetry)
-			mig := s.addMIG(cloudtest.MIGConfig{Size: 6, Template: spotVM})
+			mig := s.addMIG(fakegce.MIGConfig{Size: 6, Template: spotVM})
 			// The demand has no data, as a pool without nodes has no metrics, so the
 			// agent never calls Scale.
 			s.run(zonal(shortHolds))
@@ -42,7 +43,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 
 func TestARegionalGroupWithADryZoneShrinksAndLosesNoUndrainedNode(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 3, Zones: gceZones})
+	s.addMIG(fakegce.MIGConfig{Size: 3, Zones: gceZones})
 	s.gce.SetStock(zoneD, machineType, false, 0)
 	s.run(policy("gce-mig", shortHolds.With(keys{"project": "acme", "region": gceRegion, "mig_name": "workers"})))
 
@@ -58,8 +59,8 @@ func TestARegionalGroupWithADryZoneShrinksAndLosesNoUndrainedNode(t *testing.T) 
 
 func TestShortfallMovesAtTheFirstPollThatShowsTheStockOut(t *testing.T) {
 	s := newStage(t)
-	preferred := s.addMIG(cloudtest.MIGConfig{Name: "preferred", Template: spotVM})
-	fallback := s.addMIG(cloudtest.MIGConfig{Name: "fallback"})
+	preferred := s.addMIG(fakegce.MIGConfig{Name: "preferred", Template: spotVM})
+	fallback := s.addMIG(fakegce.MIGConfig{Name: "fallback"})
 	s.gce.SetStock(zoneB, machineType, true, 3)
 	s.run(cooling(zonal(keys{"pool_spot": "mig_name=preferred", "pool_standard": "priority=2 mig_name=fallback"}), forever))
 

@@ -5,13 +5,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
 func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 	s := newStage(t)
-	mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
+	mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	s.run(cooling(aware(zonal(shortHolds), nil), forever))
 	s.demand(10)
@@ -28,7 +29,7 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 
 func TestASecondCheckCannotShrinkAStarvedGroup(t *testing.T) {
 	s := newStage(t)
-	s.addMIG(cloudtest.MIGConfig{Size: 2})
+	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	p := aware(zonal(endlessHolds), nil)
 	// Within a group the agent ignores "none", so only "up" outvotes a "down".
@@ -51,8 +52,8 @@ func TestASecondCheckCannotShrinkAStarvedGroup(t *testing.T) {
 
 func TestAChainShiftsExactlyTheShortfallToAnotherCloudAndGivesItUpFirst(t *testing.T) {
 	s := newStage(t)
-	mig := s.addMIG(cloudtest.MIGConfig{})
-	s.aws.SetStock(cloudtest.EC2Offering{}, 3)
+	mig := s.addMIG(fakegce.MIGConfig{})
+	s.aws.SetStock(fakeaws.EC2Offering{}, 3)
 	member := func(name string, p rig.Policy) rig.Policy {
 		p.Name, p.Cooldown = name, 0
 		return aware(p, keys{"chain": "ec2:0-50, gce"})
@@ -66,7 +67,7 @@ func TestAChainShiftsExactlyTheShortfallToAnotherCloudAndGivesItUpFirst(t *testi
 	assert.Equal(t, []int{3, 5}, []int{len(fromEC2), mig.TargetSize()})
 
 	// The hold ends, and EC2 must not now launch the same five.
-	s.aws.SetStock(cloudtest.EC2Offering{}, -1)
+	s.aws.SetStock(fakeaws.EC2Offering{}, -1)
 	s.awaitMore(restEvaluations, rig.Evaluated, "target=aws-ec2-fleet")
 	assert.EqualValues(t, 8, s.peak.Load())
 

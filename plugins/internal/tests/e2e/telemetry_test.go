@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
@@ -23,10 +23,10 @@ const metricPrefix = "nomad_autoscaler_capacity_"
 var anyPort = keys{"metrics_address": "127.0.0.1:0"}
 
 // exporting runs a group of 4 machines, under a quota that allows 6.
-func (s *stage) exporting(target, strategy keys) *cloudtest.MIG {
+func (s *stage) exporting(target, strategy keys) *fakegce.MIG {
 	s.Helper()
 	s.quota(6)
-	mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	opts := rig.OptionsFor(aware(zonal(keys{"backoff_initial": "8s", "backoff_max": "8s"}), nil))
 	opts.AgentHCL, opts.Metrics = exportingAgent(target, strategy), map[string]float64{demandQuery: 4}
 	s.start(opts)

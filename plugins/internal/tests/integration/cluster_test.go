@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
@@ -81,7 +82,7 @@ type cluster struct {
 	*testing.T
 	nomad               *testbed.Nomad
 	world               *cloudtest.World
-	preferred, fallback *cloudtest.MIG
+	preferred, fallback *fakegce.MIG
 }
 
 // startCluster begins with some preferred machines, under a quota that allows three.
@@ -95,11 +96,11 @@ func startCluster(t *testing.T, machines int) *cluster {
 		c.nomad.StopClient(m)
 	})
 
-	c.world.Compute().SetQuota("europe-west1", "N2D_CPUS", 12)
-	addMIG := func(name, machineType string, size int) *cloudtest.MIG {
-		return c.world.Compute().AddMIG(cloudtest.MIGConfig{
+	fakegce.In(c.world).SetQuota("europe-west1", "N2D_CPUS", 12)
+	addMIG := func(name, machineType string, size int) *fakegce.MIG {
+		return fakegce.In(c.world).AddMIG(fakegce.MIGConfig{
 			Project: "acme", Zone: "europe-west1-b", Name: name, Size: size,
-			Template: cloudtest.InstanceTemplate{MachineType: machineType}, Node: cloudtest.NodeConfig{NeverJoin: true},
+			Template: fakegce.InstanceTemplate{MachineType: machineType}, Node: cloudtest.NodeConfig{NeverJoin: true},
 		})
 	}
 	c.preferred, c.fallback = addMIG("preferred", "n2d-standard-4", machines), addMIG("fallback", "e2-standard-4", 0)

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 )
@@ -159,7 +160,7 @@ func (r *motoRegion) instances() (instances []ec2types.Instance) {
 // which are gone had been drained.
 func (r *motoRegion) awaitRunning(count int) {
 	r.Helper()
-	nomad := r.world.Nomad()
+	nomad := fakenomad.In(r.world)
 	testbed.Await(r, fmt.Sprintf("%d instances run, and no other node takes work", count), func() error {
 		running := 0
 		for _, instance := range r.instances() {

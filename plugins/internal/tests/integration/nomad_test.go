@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
@@ -127,5 +128,5 @@ namespace "default" {
 	for _, node := range c.nomad.AwaitNodes(t, 2) {
 		assert.Nil(t, node.LastDrain, node.Name)
 	}
-	assert.Zero(t, c.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute, WritesOnly: true}))
+	assert.Zero(t, c.world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 }

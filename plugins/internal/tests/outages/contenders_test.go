@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
 var (
@@ -65,10 +65,10 @@ var hiddenByKarpenter = []string{
 // startKarpenter asks one fleet for all offerings of the best market, and hides
 // each one that fails for three minutes.
 func startKarpenter(t *trial) {
-	hiddenUntil := map[cloudtest.EC2Offering]time.Time{}
+	hiddenUntil := map[fakeaws.EC2Offering]time.Time{}
 	runModel(t, interval, func(m *model) {
 		for _, market := range t.markets {
-			open := slices.DeleteFunc(offerings(market, zones...), func(o cloudtest.EC2Offering) bool { return time.Now().Before(hiddenUntil[o]) })
+			open := slices.DeleteFunc(offerings(market, zones...), func(o fakeaws.EC2Offering) bool { return time.Now().Before(hiddenUntil[o]) })
 			for o, code := range m.launch(m.short(), open) {
 				if slices.Contains(hiddenByKarpenter, code) {
 					hiddenUntil[o] = time.Now().Add(3 * time.Minute)
@@ -83,7 +83,7 @@ func startKarpenter(t *trial) {
 // after which a back-off is forgotten.
 func startClusterAutoscaler(t *trial) {
 	type group struct {
-		offerings []cloudtest.EC2Offering
+		offerings []fakeaws.EC2Offering
 		backoff   time.Duration
 		until     time.Time
 	}
@@ -125,10 +125,10 @@ func startCloudRetry(t *trial) {
 	})
 }
 
-func offerings(market cloudtest.Market, zones ...string) (all []cloudtest.EC2Offering) {
+func offerings(market fakeaws.Market, zones ...string) (all []fakeaws.EC2Offering) {
 	for _, zone := range zones {
 		for _, instanceType := range types {
-			all = append(all, cloudtest.EC2Offering{Type: instanceType, Zone: zone, Market: market})
+			all = append(all, fakeaws.EC2Offering{Type: instanceType, Zone: zone, Market: market})
 		}
 	}
 	return all

@@ -14,7 +14,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 // model is what the contenders that are only rules have in common. They launch
@@ -58,7 +59,7 @@ func runModel(t *trial, pace time.Duration, grow func(*model)) {
 func (m *model) short() int { return m.demand - len(m.aws.Instances()) }
 
 // launch asks one instant fleet, and gives the code of each refused offering.
-func (m *model) launch(count int, offerings []cloudtest.EC2Offering) map[cloudtest.EC2Offering]string {
+func (m *model) launch(count int, offerings []fakeaws.EC2Offering) map[fakeaws.EC2Offering]string {
 	if count <= 0 || len(offerings) == 0 {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (m *model) launch(count int, offerings []cloudtest.EC2Offering) map[cloudte
 			TotalTargetCapacity: new(int32(count)), DefaultTargetCapacityType: ec2types.DefaultTargetCapacityType(market),
 		},
 	}
-	if market == cloudtest.Spot {
+	if market == fakeaws.Spot {
 		// Otherwise all would land in the first zone, and be lost together.
 		input.SpotOptions = &ec2types.SpotOptionsRequest{AllocationStrategy: ec2types.SpotAllocationStrategyDiversified}
 	}
@@ -85,10 +86,10 @@ func (m *model) launch(count int, offerings []cloudtest.EC2Offering) map[cloudte
 	if !assert.NoError(m, err) {
 		return nil
 	}
-	refused := map[cloudtest.EC2Offering]string{}
+	refused := map[fakeaws.EC2Offering]string{}
 	for _, entry := range reply.Errors {
 		o := entry.LaunchTemplateAndOverrides.Overrides
-		refused[cloudtest.EC2Offering{Type: string(o.InstanceType), Zone: strings.TrimPrefix(*o.SubnetId, subnet("")), Market: market}] = *entry.ErrorCode
+		refused[fakeaws.EC2Offering{Type: string(o.InstanceType), Zone: strings.TrimPrefix(*o.SubnetId, subnet("")), Market: market}] = *entry.ErrorCode
 		m.throttled = m.throttled || *entry.ErrorCode == "RequestLimitExceeded"
 	}
 	return refused
@@ -103,13 +104,13 @@ func (m *model) shrink(count int) {
 	}
 	for _, machine := range m.world.Machines() {
 		if machine.NodeID != "" && slices.Contains(ids, machine.ID) {
-			m.world.Nomad().SetEligible(machine.NodeID, false)
+			fakenomad.In(m.world).SetEligible(machine.NodeID, false)
 			nodes = append(nodes, machine.NodeID)
 		}
 	}
 	time.Sleep(delays.Drain + delays.AllocStop)
 	for _, node := range nodes {
-		m.world.Nomad().FinishWork(node)
+		fakenomad.In(m.world).FinishWork(node)
 	}
 	_, err := m.ec2.TerminateInstances(m.Context(), &ec2.TerminateInstancesInput{InstanceIds: ids})
 	assert.NoError(m, err)

@@ -5,7 +5,7 @@ package outages
 import (
 	"time"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
 const (
@@ -19,14 +19,14 @@ const (
 type scenario struct {
 	name string
 	// markets are in order of preference.
-	markets []cloudtest.Market
+	markets []fakeaws.Market
 	script  func(*trial)
 }
 
 var (
-	onDemand         = []cloudtest.Market{cloudtest.OnDemand}
-	spot             = []cloudtest.Market{cloudtest.Spot}
-	spotThenOnDemand = []cloudtest.Market{cloudtest.Spot, cloudtest.OnDemand}
+	onDemand         = []fakeaws.Market{fakeaws.OnDemand}
+	spot             = []fakeaws.Market{fakeaws.Spot}
+	spotThenOnDemand = []fakeaws.Market{fakeaws.Spot, fakeaws.OnDemand}
 
 	everythingOut = scenario{"Everything out, then back", spotThenOnDemand, everythingOutThenBack}
 
@@ -40,7 +40,7 @@ var (
 )
 
 func quota(t *trial) {
-	limit := func(machines int) { t.aws.SetQuota(region, types[0], cloudtest.OnDemand, vCPUs*machines) }
+	limit := func(machines int) { t.aws.SetQuota(region, types[0], fakeaws.OnDemand, vCPUs*machines) }
 	limit(baseline + 10)
 	start := t.between(time.Minute, 2*time.Minute)
 	t.demandAt(start, 2*baseline)
@@ -48,7 +48,7 @@ func quota(t *trial) {
 }
 
 func oneDryZone(t *trial) {
-	t.aws.SetStock(cloudtest.EC2Offering{Zone: zones[t.dice.IntN(len(zones))]}, 0)
+	t.aws.SetStock(fakeaws.EC2Offering{Zone: zones[t.dice.IntN(len(zones))]}, 0)
 	var when time.Duration
 	for step := range 3 {
 		when += t.between(time.Minute, 10*time.Minute)
@@ -60,7 +60,7 @@ func oneDryZone(t *trial) {
 // A drought begins by taking back all the zone's machines.
 func rollingDroughts(t *trial) {
 	for _, zone := range zones {
-		within := cloudtest.EC2Offering{Zone: zone, Market: cloudtest.Spot}
+		within := fakeaws.EC2Offering{Zone: zone, Market: fakeaws.Spot}
 		for when := t.between(time.Minute, 10*time.Minute); when < demandFalls; when += t.between(2*time.Minute, 10*time.Minute) {
 			t.at(when, func() { t.dry(within) })
 			when += t.between(shortestOutage, longestOutage)
@@ -71,13 +71,13 @@ func rollingDroughts(t *trial) {
 
 // throttledBurst has other callers use most of the account's launch rate.
 func throttledBurst(t *trial) {
-	t.aws.SetBucket(cloudtest.BucketLaunches, 20, 0.25)
+	t.aws.SetBucket(fakeaws.BucketLaunches, 20, 0.25)
 	t.demandAt(t.between(time.Minute, 2*time.Minute), baseline+60)
 }
 
 func everythingOutThenBack(t *trial) {
 	start := t.between(time.Minute, 2*time.Minute)
-	t.at(start, func() { t.aws.SetStock(cloudtest.EC2Offering{}, 0) })
+	t.at(start, func() { t.aws.SetStock(fakeaws.EC2Offering{}, 0) })
 	t.demandAt(start, 2*baseline)
-	t.at(start+t.between(shortestOutage, longestOutage), func() { t.aws.SetStock(cloudtest.EC2Offering{}, -1) })
+	t.at(start+t.between(shortestOutage, longestOutage), func() { t.aws.SetStock(fakeaws.EC2Offering{}, -1) })
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 const (
@@ -42,9 +44,9 @@ type trial struct {
 	*testing.T
 	seed    uint64
 	dice    *rand.Rand
-	markets []cloudtest.Market
+	markets []fakeaws.Market
 	world   *cloudtest.World
-	aws     *cloudtest.AWS
+	aws     *fakeaws.AWS
 	demand  atomic.Int64
 	events  map[time.Duration][]func()
 }
@@ -76,28 +78,28 @@ func play(t *testing.T, s scenario, c contender, seed uint64) (result score, sam
 			for _, event := range tr.events[now] {
 				event()
 			}
-			demand, joined := tr.wanted(), tr.world.Nomad().Schedulable(class)
+			demand, joined := tr.wanted(), fakenomad.In(tr.world).Schedulable(class)
 			samples = append(samples, sample{demand, joined})
 			result.add(score{unmet: float64(max(0, demand-joined)), surplus: float64(max(0, len(tr.aws.Instances())-demand))}, time.Second.Minutes())
 			time.Sleep(time.Second)
 		}
-		result.writes = float64(tr.world.Count(cloudtest.Match{Service: cloudtest.ServiceEC2, WritesOnly: true}))
-		result.reads = float64(tr.world.Count(cloudtest.Match{Service: cloudtest.ServiceEC2})) - result.writes
+		result.writes = float64(tr.world.Count(cloudtest.Match{Service: fakeaws.ServiceEC2, WritesOnly: true}))
+		result.reads = float64(tr.world.Count(cloudtest.Match{Service: fakeaws.ServiceEC2})) - result.writes
 	})
 	return result, samples
 }
 
-func newTrial(t *testing.T, markets []cloudtest.Market, seed uint64) *trial {
+func newTrial(t *testing.T, markets []fakeaws.Market, seed uint64) *trial {
 	world := cloudtest.New(t, cloudtest.Config{Seed: seed, Delays: delays})
 	tr := &trial{
 		T: t, seed: seed, dice: rand.New(rand.NewPCG(seed, 1)), markets: markets,
-		world: world, aws: world.AWS(), events: map[time.Duration][]func(){},
+		world: world, aws: fakeaws.In(world), events: map[time.Duration][]func(){},
 	}
 	tr.demand.Store(baseline)
-	tr.aws.AddLaunchTemplate(cloudtest.LaunchTemplate{Region: region, Name: class, Node: batch})
+	tr.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: region, Name: class, Node: batch})
 	for _, zone := range zones {
 		tr.aws.AddSubnet(subnet(zone), zone)
-		tr.aws.AddInstances(baseline/len(zones), cloudtest.EC2Instance{
+		tr.aws.AddInstances(baseline/len(zones), fakeaws.EC2Instance{
 			Type: types[0], Subnet: subnet(zone), Market: markets[0],
 			Tags: map[string]string{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": string(markets[0])},
 		}, batch)
@@ -119,7 +121,7 @@ func (t *trial) demandAt(when time.Duration, demand int) {
 	t.at(when, func() { t.demand.Store(int64(demand)) })
 }
 
-func (t *trial) dry(within cloudtest.EC2Offering) {
+func (t *trial) dry(within fakeaws.EC2Offering) {
 	t.aws.SetStock(within, 0)
 	for _, instance := range t.aws.Instances() {
 		if instance.Zone == within.Zone && instance.Market == within.Market {

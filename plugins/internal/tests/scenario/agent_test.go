@@ -12,6 +12,8 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
@@ -22,23 +24,23 @@ func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
 		s.world.ResetCalls()
 		s.Log.Clear()
 		s.wait(100 * interval)
-		assert.Equal(s, 300, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute}))
-		assert.Equal(s, 100, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceNomad}))
+		assert.Equal(s, 300, s.world.Count(cloudtest.Match{Service: fakegce.Service}))
+		assert.Equal(s, 100, s.world.Count(cloudtest.Match{Service: fakenomad.Service}))
 		assert.Empty(s, s.Log.Lines())
 	})
 }
 
 func TestFaultsAtStartUpReadAsNotReady(t *testing.T) {
 	for name, fault := range map[string]cloudtest.Fault{
-		"the cloud answers 503":  {Service: cloudtest.ServiceCompute, Status: 503},
-		"the cloud hangs":        {Service: cloudtest.ServiceCompute, Hang: true},
-		"tokens are refused":     {Service: cloudtest.ServiceOAuth, Status: 400},
-		"Nomad drops every call": {Service: cloudtest.ServiceNomad, Drop: true},
-		"Nomad hangs":            {Service: cloudtest.ServiceNomad, Hang: true},
+		"the cloud answers 503":  {Service: fakegce.Service, Status: 503},
+		"the cloud hangs":        {Service: fakegce.Service, Hang: true},
+		"tokens are refused":     {Service: fakegce.ServiceOAuth, Status: 400},
+		"Nomad drops every call": {Service: fakenomad.Service, Drop: true},
+		"Nomad hangs":            {Service: fakenomad.Service, Hang: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: 2})
+				s.addMIG(fakegce.MIGConfig{Size: 2})
 				lift := s.world.Inject(fault)
 				policy := s.run(zonal(nil))
 				s.demand.set(4)
@@ -53,7 +55,7 @@ func TestFaultsAtStartUpReadAsNotReady(t *testing.T) {
 
 func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 	playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": "nomad"}, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.quota(4)
 		mig.Resize(6)
 		s.run(checked(zonal(merged(oldestFirst, keys{"dry-run": "true", "node_join_timeout": "1m"})), aware(s.demand.get, nil)))
@@ -73,7 +75,7 @@ func TestHoldsAndGoalOutliveAReloadAndARestart(t *testing.T) {
 	for name, interrupt := range map[string]func(*stage){"reload": func(s *stage) { s.Reload() }, "restart": func(s *stage) { s.Restart() }} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: 2})
+				s.addMIG(fakegce.MIGConfig{Size: 2})
 				s.quota(3)
 				s.run(zonal(keys{"backoff_initial": "10m"}))
 				s.demand.set(6)
@@ -91,12 +93,12 @@ func TestHoldsAndGoalOutliveAReloadAndARestart(t *testing.T) {
 
 func TestAPolicyThatStopsFinishesItsDrainsAndStartsNothing(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 4})
+		s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.nomad.Place(s.nomad.Nodes()[0].ID, longBatch)
 		shrinking := s.run(zonal(oldestFirst))
 		s.demand.set(3)
 
-		starved := s.gce.AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "starved", Zone: zoneC})
+		starved := s.gce.AddMIG(fakegce.MIGConfig{Project: "acme", Name: "starved", Zone: zoneC})
 		s.gce.SetStock(zoneC, machineType, false, 0)
 		growing := s.run(zonal(keys{"capacity_group": "starved", "node_class": "starved", "zone": zoneC, "mig_name": "starved"}))
 		s.wait(5 * time.Minute)
@@ -116,7 +118,7 @@ func TestAPolicyThatStopsFinishesItsDrainsAndStartsNothing(t *testing.T) {
 
 func TestTwoPoliciesOnOnePoolAskForOneCountOnce(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.run(zonal(nil))
 		rival := s.run(zonal(keys{"capacity_group": "rival"}))
@@ -132,7 +134,7 @@ func TestScalingGoesOnWithoutALedger(t *testing.T) {
 	notADirectory := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(notADirectory, nil, 0o600))
 	playWith(t, cloudtest.Config{Delays: delays}, keys{"state_dir": notADirectory}, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 2})
+		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		s.run(checked(zonal(nil), aware(s.demand.get, nil)))
 		s.demand.set(6)
@@ -145,7 +147,7 @@ func TestScalingGoesOnWithoutALedger(t *testing.T) {
 
 func TestADryRunBesideTheLivePolicyChangesNothing(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 6})
+		s.addMIG(fakegce.MIGConfig{Size: 6})
 		s.world.Inject(cloudtest.Fault{Op: "get", Delay: 300 * time.Millisecond})
 		s.run(checked(zonal(keys{"dry-run": "true"}), virtual.Check{Strategy: "pass-through", Metric: func() float64 { return 1 }}))
 		s.wait(400 * time.Millisecond)
@@ -159,7 +161,7 @@ func TestADryRunBesideTheLivePolicyChangesNothing(t *testing.T) {
 
 func TestAPolicySwitchedToDryRunStopsInMidRemoval(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 4})
+		s.addMIG(fakegce.MIGConfig{Size: 4})
 		live := s.run(zonal(nil))
 		s.demand.set(2)
 		s.within(time.Minute, "two drain", func() bool { return len(s.nodes(draining)) == 2 })
@@ -173,8 +175,8 @@ func TestAPolicySwitchedToDryRunStopsInMidRemoval(t *testing.T) {
 
 func TestOneNameOnTwoPoliciesWithOtherPoolsStopsOneOfThem(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
-		s.gce.AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "other", Zone: zoneC, Size: 3, Node: cloudtest.NodeConfig{Class: "other"}})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
+		s.gce.AddMIG(fakegce.MIGConfig{Project: "acme", Name: "other", Zone: zoneC, Size: 3, Node: cloudtest.NodeConfig{Class: "other"}})
 		first := s.run(zonal(nil))
 		s.wait(time.Second)
 		second := s.run(zonal(keys{"zone": zoneC, "mig_name": "other", "node_class": "other"}))

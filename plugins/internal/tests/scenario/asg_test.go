@@ -10,9 +10,10 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
-func (s *stage) asg(config cloudtest.ASGConfig) (*cloudtest.ASG, virtual.Policy) {
+func (s *stage) asg(config fakeaws.ASGConfig) (*fakeaws.ASG, virtual.Policy) {
 	config.Name, config.Node = cmp.Or(config.Name, "workers"), batch
 	if config.Zones == nil {
 		config.Zones = fourZones[:1]
@@ -21,7 +22,7 @@ func (s *stage) asg(config cloudtest.ASGConfig) (*cloudtest.ASG, virtual.Policy)
 	return s.aws.AddASG(config), virtual.Policy{Driver: "aws-asg", Target: keys{"aws_asg_name": config.Name}}
 }
 
-func protected(group *cloudtest.ASG) (ids []string) {
+func protected(group *fakeaws.ASG) (ids []string) {
 	for _, instance := range group.Instances() {
 		if instance.Protected {
 			ids = append(ids, instance.ID)
@@ -34,9 +35,9 @@ func withEachRole(t *testing.T, story func(s *stage, mayProtect bool)) {
 	for name, mayProtect := range map[string]bool{"with protection": true, "on the stock role": false} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.aws.SetBehavior(cloudtest.AWSBehavior{ASGReaction: 3 * time.Second})
+				s.aws.SetBehavior(fakeaws.Behavior{ASGReaction: 3 * time.Second})
 				if !mayProtect {
-					s.aws.AllowOnly(cloudtest.StockASGActions()...)
+					s.aws.AllowOnly(fakeaws.StockASGActions()...)
 				}
 				story(s, mayProtect)
 			})
@@ -46,8 +47,8 @@ func withEachRole(t *testing.T, story func(s *stage, mayProtect bool)) {
 
 func TestAnASGOutOfCapacityNamesTheCauseAndShrinks(t *testing.T) {
 	withEachRole(t, func(s *stage, mayProtect bool) {
-		group, policy := s.asg(cloudtest.ASGConfig{Desired: 4, OldActivities: 2000})
-		s.aws.SetStock(cloudtest.EC2Offering{}, 2)
+		group, policy := s.asg(fakeaws.ASGConfig{Desired: 4, OldActivities: 2000})
+		s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 		running := s.run(policy)
 		s.demand.set(10)
 		s.wait(10 * time.Minute)
@@ -59,7 +60,7 @@ func TestAnASGOutOfCapacityNamesTheCauseAndShrinks(t *testing.T) {
 
 		s.demand.set(2)
 		s.settles(2, 2*interval+delays.Drain+delays.AllocStop+delays.Delete+10*time.Second)
-		s.aws.SetStock(cloudtest.EC2Offering{}, -1)
+		s.aws.SetStock(fakeaws.EC2Offering{}, -1)
 		s.wait(5 * time.Minute)
 		s.settles(2, time.Second)
 		assert.Equal(s, 2, group.Desired())
@@ -71,10 +72,10 @@ func TestALaunchThatLandsBetweenOurReadAndOurWriteKillsNobody(t *testing.T) {
 	for _, late := range []time.Duration{0, 5 * time.Second, 45 * time.Second} {
 		t.Run(fmt.Sprint("landing after ", late), func(t *testing.T) {
 			withEachRole(t, func(s *stage, _ bool) {
-				group, policy := s.asg(cloudtest.ASGConfig{Desired: 4})
+				group, policy := s.asg(fakeaws.ASGConfig{Desired: 4})
 				operators := group.Instances()[3].ID
 				group.Protect(true, operators)
-				s.aws.SetStock(cloudtest.EC2Offering{}, 0)
+				s.aws.SetStock(fakeaws.EC2Offering{}, 0)
 				land := func(cloudtest.Call) { group.Launch(2, late) }
 				// The first write asks. Whichever write next lowers the size is raced.
 				s.world.Inject(cloudtest.Fault{Op: "UpdateAutoScalingGroup", Skip: 1, Times: 1, Before: land})
@@ -95,8 +96,8 @@ func TestALaunchThatLandsBetweenOurReadAndOurWriteKillsNobody(t *testing.T) {
 
 func TestOurProtectionIsLiftedAfterACrash(t *testing.T) {
 	play(t, func(s *stage) {
-		group, policy := s.asg(cloudtest.ASGConfig{Desired: 3})
-		s.aws.SetStock(cloudtest.EC2Offering{}, 0)
+		group, policy := s.asg(fakeaws.ASGConfig{Desired: 3})
+		s.aws.SetStock(fakeaws.EC2Offering{}, 0)
 		s.run(policy)
 		s.demand.set(5)
 		s.within(time.Minute, "the members are protected", func() bool { return len(protected(group)) == 3 })
@@ -109,17 +110,17 @@ func TestOurProtectionIsLiftedAfterACrash(t *testing.T) {
 
 func TestAShortfallBelowTheASGsMinimumIsPlacedElsewhere(t *testing.T) {
 	play(t, func(s *stage) {
-		first, policy := s.asg(cloudtest.ASGConfig{Name: "first", Min: 4, Desired: 4})
-		second, _ := s.asg(cloudtest.ASGConfig{Name: "second", Zones: fourZones[1:2]})
+		first, policy := s.asg(fakeaws.ASGConfig{Name: "first", Min: 4, Desired: 4})
+		second, _ := s.asg(fakeaws.ASGConfig{Name: "second", Zones: fourZones[1:2]})
 		policy.Target = keys{"pool_first": "aws_asg_name=first", "pool_second": "priority=2 aws_asg_name=second"}
 		s.run(policy)
-		s.aws.SetStock(cloudtest.EC2Offering{Zone: fourZones[0]}, 0)
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[0]}, 0)
 		s.aws.Interrupt(first.Instances()[0].ID, first.Instances()[1].ID)
 		s.wait(time.Minute)
 		s.settles(4, 3*time.Minute)
 		assert.Equal(s, []int{4, 2}, []int{first.Desired(), second.Desired()})
 
-		s.aws.SetStock(cloudtest.EC2Offering{Zone: fourZones[0]}, -1)
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[0]}, -1)
 		s.within(5*time.Minute, "the stand-ins are trimmed", func() bool { return second.Desired() == 0 })
 		s.settles(4, time.Minute)
 	})
@@ -127,11 +128,11 @@ func TestAShortfallBelowTheASGsMinimumIsPlacedElsewhere(t *testing.T) {
 
 func TestNothingIsDrainedThatTheASGWouldNotTerminate(t *testing.T) {
 	for name, tc := range map[string]struct {
-		config cloudtest.ASGConfig
+		config fakeaws.ASGConfig
 		want   int
 	}{
-		"its minimum":         {cloudtest.ASGConfig{Desired: 5, Min: 3}, 3},
-		"Terminate suspended": {cloudtest.ASGConfig{Desired: 5, Suspended: []string{"Terminate"}}, 5},
+		"its minimum":         {fakeaws.ASGConfig{Desired: 5, Min: 3}, 3},
+		"Terminate suspended": {fakeaws.ASGConfig{Desired: 5, Suspended: []string{"Terminate"}}, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
@@ -148,8 +149,8 @@ func TestNothingIsDrainedThatTheASGWouldNotTerminate(t *testing.T) {
 
 func TestARefreshingASGIsPassedBy(t *testing.T) {
 	play(t, func(s *stage) {
-		first, policy := s.asg(cloudtest.ASGConfig{Name: "first", Desired: 2})
-		second, _ := s.asg(cloudtest.ASGConfig{Name: "second"})
+		first, policy := s.asg(fakeaws.ASGConfig{Name: "first", Desired: 2})
+		second, _ := s.asg(fakeaws.ASGConfig{Name: "second"})
 		first.SetRefreshStatus("Baking")
 		policy.Target = keys{"pool_first": "aws_asg_name=first", "pool_second": "priority=2 aws_asg_name=second max=2"}
 		running := s.run(policy)
@@ -162,7 +163,7 @@ func TestARefreshingASGIsPassedBy(t *testing.T) {
 
 func TestAnASGThatAWSSuspendedSaysSo(t *testing.T) {
 	play(t, func(s *stage) {
-		group, policy := s.asg(cloudtest.ASGConfig{Desired: 1})
+		group, policy := s.asg(fakeaws.ASGConfig{Desired: 1})
 		group.SuspendAsAWS()
 		s.run(policy)
 		s.demand.set(3)
@@ -175,7 +176,7 @@ func TestAnASGThatAWSSuspendedSaysSo(t *testing.T) {
 
 func TestScaleInDoesNotProvokeAZRebalance(t *testing.T) {
 	play(t, func(s *stage) {
-		_, policy := s.asg(cloudtest.ASGConfig{Desired: 8, Zones: fourZones[:2]})
+		_, policy := s.asg(fakeaws.ASGConfig{Desired: 8, Zones: fourZones[:2]})
 		for _, m := range s.world.Machines() {
 			if m.Zone == fourZones[0] {
 				s.nomad.Place(m.NodeID, longBatch)
@@ -191,11 +192,11 @@ func TestScaleInDoesNotProvokeAZRebalance(t *testing.T) {
 func TestACrashPartWayThroughAnEvenSetLeavesTheZonesEven(t *testing.T) {
 	play(t, func(s *stage) {
 		// AWS lists all of one zone before any of the other.
-		group, policy := s.asg(cloudtest.ASGConfig{Zones: fourZones[:2], Suspended: []string{"AZRebalance"}})
-		s.aws.SetStock(cloudtest.EC2Offering{Zone: fourZones[1]}, 0)
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:2], Suspended: []string{"AZRebalance"}})
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
 		group.SetDesired(6)
 		s.wait(5 * time.Minute)
-		s.aws.SetStock(cloudtest.EC2Offering{Zone: fourZones[1]}, -1)
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, -1)
 		group.SetDesired(12)
 		s.wait(5 * time.Minute)
 		group.Resume("AZRebalance")
@@ -210,7 +211,7 @@ func TestACrashPartWayThroughAnEvenSetLeavesTheZonesEven(t *testing.T) {
 
 func TestInstancesStuckInALaunchHookStopCounting(t *testing.T) {
 	play(t, func(s *stage) {
-		group, policy := s.asg(cloudtest.ASGConfig{Desired: 2, LaunchHook: 48 * time.Hour})
+		group, policy := s.asg(fakeaws.ASGConfig{Desired: 2, LaunchHook: 48 * time.Hour})
 		group.SetNode(cloudtest.NodeConfig{NeverJoin: true})
 		running := s.run(policy)
 		s.demand.set(5)
@@ -223,10 +224,10 @@ func TestInstancesStuckInALaunchHookStopCounting(t *testing.T) {
 
 func TestAWeightedInstanceThatAWSReplacesIsNotDrainedOverAndOver(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetBehavior(cloudtest.AWSBehavior{DecrementByOne: true})
-		s.aws.AllowOnly(cloudtest.StockASGActions()...)
-		s.aws.AddASG(cloudtest.ASGConfig{
-			Name: "workers", Zones: fourZones[:1], Desired: 2, Types: []cloudtest.ASGType{{Name: "m5.xlarge", Weight: 2}}, Node: batch,
+		s.aws.SetBehavior(fakeaws.Behavior{DecrementByOne: true})
+		s.aws.AllowOnly(fakeaws.StockASGActions()...)
+		s.aws.AddASG(fakeaws.ASGConfig{
+			Name: "workers", Zones: fourZones[:1], Desired: 2, Types: []fakeaws.ASGType{{Name: "m5.xlarge", Weight: 2}}, Node: batch,
 		})
 		s.run(virtual.Policy{Driver: "aws-asg", Target: keys{"aws_asg_name": "workers"}})
 		s.wait(15 * time.Minute)
@@ -237,9 +238,9 @@ func TestAWeightedInstanceThatAWSReplacesIsNotDrainedOverAndOver(t *testing.T) {
 
 func TestAnOperatorsLoweringOfAWeightedGroupStands(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetBehavior(cloudtest.AWSBehavior{ASGReaction: 3 * interval})
-		group := s.aws.AddASG(cloudtest.ASGConfig{
-			Name: "workers", Zones: fourZones[:1], Desired: 6, Types: []cloudtest.ASGType{{Name: "m5.xlarge", Weight: 2}}, Node: batch,
+		s.aws.SetBehavior(fakeaws.Behavior{ASGReaction: 3 * interval})
+		group := s.aws.AddASG(fakeaws.ASGConfig{
+			Name: "workers", Zones: fourZones[:1], Desired: 6, Types: []fakeaws.ASGType{{Name: "m5.xlarge", Weight: 2}}, Node: batch,
 		})
 		s.demand.set(noData)
 		s.run(virtual.Policy{Driver: "aws-asg", Target: keys{"aws_asg_name": "workers"}})
@@ -252,7 +253,7 @@ func TestAnOperatorsLoweringOfAWeightedGroupStands(t *testing.T) {
 
 func TestAnExcessThatAWSCannotShedIsDrained(t *testing.T) {
 	play(t, func(s *stage) {
-		group := s.aws.AddASG(cloudtest.ASGConfig{Name: "workers", Zones: fourZones[:1], Desired: 4, ProtectNew: true, Node: batch})
+		group := s.aws.AddASG(fakeaws.ASGConfig{Name: "workers", Zones: fourZones[:1], Desired: 4, ProtectNew: true, Node: batch})
 		s.demand.set(2)
 		group.SetDesired(2)
 		s.run(virtual.Policy{Driver: "aws-asg", Target: keys{"aws_asg_name": "workers"}})

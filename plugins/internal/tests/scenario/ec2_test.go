@@ -11,6 +11,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
 const awsRegion = "us-east-1"
@@ -19,7 +20,7 @@ var fourZones = []string{awsRegion + "a", awsRegion + "b", awsRegion + "c", awsR
 
 // instant gives a policy of instant fleets in the first zone, or as extra says.
 func (s *stage) instant(extra keys) virtual.Policy {
-	s.aws.AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: "client", Node: batch})
+	s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "client", Node: batch})
 	for i, zone := range fourZones {
 		s.aws.AddSubnet(fmt.Sprint("subnet-", i), zone)
 	}
@@ -41,8 +42,8 @@ func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 	for position := range 3 {
 		t.Run(fmt.Sprint("at ", position), func(t *testing.T) {
 			play(t, func(s *stage) {
-				entries := slices.Repeat([]cloudtest.FleetError{cloudtest.FleetFiller()}, 3)
-				entries[position] = cloudtest.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
+				entries := slices.Repeat([]fakeaws.FleetError{fakeaws.FleetFiller()}, 3)
+				entries[position] = fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 				for _, launched := range []int{0, 3, 0, 0, 0, 0, 0} {
 					s.aws.ScriptFleet(launched, entries...)
 				}
@@ -59,7 +60,7 @@ func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 
 func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 	for want, trouble := range map[string]func(*stage){
-		"class=quota code=VcpuLimitExceeded":          func(s *stage) { s.aws.SetQuota(awsRegion, "m5.large", cloudtest.OnDemand, 0) },
+		"class=quota code=VcpuLimitExceeded":          func(s *stage) { s.aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 0) },
 		"class=permission code=UnauthorizedOperation": func(s *stage) { s.aws.Deny("ec2:RunInstances") },
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -78,8 +79,8 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 
 func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetBehavior(cloudtest.AWSBehavior{ListLag: 90 * time.Second, PageSize: 7})
-		s.aws.SetStock(cloudtest.EC2Offering{Zone: fourZones[1]}, 0)
+		s.aws.SetBehavior(fakeaws.Behavior{ListLag: 90 * time.Second, PageSize: 7})
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
 		s.aws.SetOffered("r5n.24xlarge", fourZones[3], false)
 		s.run(s.instant(keys{"instance_types": "r5n.24xlarge", "subnet_ids": "subnet-0,subnet-1,subnet-2,subnet-3"}))
 		peak := s.peak()
@@ -105,7 +106,7 @@ func TestAFullSubnetHoldsOnlyThatSubnet(t *testing.T) {
 
 func TestAStandardQuotaStopsNeitherGPUsNorSpot(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetQuota(awsRegion, "m5.large", cloudtest.OnDemand, 4)
+		s.aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 4)
 		s.run(s.instant(keys{
 			"pool_a": "priority=1", "pool_sibling": "priority=2 instance_types=c5.large subnet_ids=subnet-1",
 			"pool_gpu": "priority=3 instance_types=g5.xlarge max=2", "pool_spot": "priority=4 capacity_type=spot",
@@ -119,7 +120,7 @@ func TestAStandardQuotaStopsNeitherGPUsNorSpot(t *testing.T) {
 
 func TestALargeLaunchIsPacedToTheBucket(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetBucket(cloudtest.BucketLaunches, 1000, 2)
+		s.aws.SetBucket(fakeaws.BucketLaunches, 1000, 2)
 		s.run(s.instant(keys{"subnet_ids": "subnet-0,subnet-1,subnet-2"}))
 		s.demand.set(1500)
 		// The last 500 need 250 s of refill.
@@ -137,7 +138,7 @@ func TestALostReplyLaunchesNothingTwice(t *testing.T) {
 	}{"once": {lost: 1}, "until it is held": {lost: 7}, "with the agent": {lost: 1, crash: true}} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.aws.SetBehavior(cloudtest.AWSBehavior{ListLag: 3 * time.Minute})
+				s.aws.SetBehavior(fakeaws.Behavior{ListLag: 3 * time.Minute})
 				fault := cloudtest.Fault{Op: "CreateFleet", Times: tc.lost, AfterEffect: true, Drop: true}
 				if tc.crash {
 					fault.Before = func(cloudtest.Call) { time.AfterFunc(time.Second/2, s.Restart) }
@@ -156,7 +157,7 @@ func TestALostReplyLaunchesNothingTwice(t *testing.T) {
 
 func TestFreshLaunchesAreRememberedAcrossARestart(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.SetBehavior(cloudtest.AWSBehavior{ListLag: 3 * time.Minute})
+		s.aws.SetBehavior(fakeaws.Behavior{ListLag: 3 * time.Minute})
 		s.run(s.instant(nil))
 		s.demand.set(5)
 		s.wait(2 * interval)
@@ -168,7 +169,7 @@ func TestFreshLaunchesAreRememberedAcrossARestart(t *testing.T) {
 
 func TestRepeatedInternalErrorsLeadToTheFallback(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: "cursed", Node: batch})
+		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "cursed", Node: batch})
 		s.world.Inject(cloudtest.Fault{Op: "CreateFleet", Resource: "cursed", Status: 500})
 		s.run(s.instant(keys{"pool_first": "launch_template_name=cursed", "pool_second": "priority=2"}))
 		s.demand.set(3)
@@ -189,8 +190,8 @@ func TestAnInterruptedInstanceIsReplacedWhileTheGroupStaysReady(t *testing.T) {
 	})
 }
 
-func (s *stage) maintain(config cloudtest.FleetConfig) (*cloudtest.Fleet, virtual.Policy) {
-	s.aws.SetBehavior(cloudtest.AWSBehavior{Modify: 3 * time.Second, HistoryLag: 30 * time.Second, FleetListLag: 5 * time.Second, PageSize: 5})
+func (s *stage) maintain(config fakeaws.FleetConfig) (*fakeaws.Fleet, virtual.Policy) {
+	s.aws.SetBehavior(fakeaws.Behavior{Modify: 3 * time.Second, HistoryLag: 30 * time.Second, FleetListLag: 5 * time.Second, PageSize: 5})
 	config.Node = batch
 	fleet := s.aws.AddFleet(config)
 	s.demand.set(float64(config.Target))
@@ -199,8 +200,8 @@ func (s *stage) maintain(config cloudtest.FleetConfig) (*cloudtest.Fleet, virtua
 
 func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 	play(t, func(s *stage) {
-		fleet, policy := s.maintain(cloudtest.FleetConfig{Target: 4, Overrides: []cloudtest.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
-		s.aws.SetStock(cloudtest.EC2Offering{}, 2)
+		fleet, policy := s.maintain(fakeaws.FleetConfig{Target: 4, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
+		s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 		s.run(policy)
 		s.demand.set(10)
 		s.wait(5 * time.Minute)
@@ -208,7 +209,7 @@ func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 
 		s.demand.set(2)
 		s.within(time.Minute, "four drain", func() bool { return len(s.nodes(draining)) == 4 })
-		s.aws.SetStock(cloudtest.EC2Offering{}, -1)
+		s.aws.SetStock(fakeaws.EC2Offering{}, -1)
 		s.world.OnMachineStart(func(m cloudtest.Machine) { s.Errorf("%s was launched as a replacement", m.ID) })
 		s.settles(2, 2*time.Minute)
 		assert.Equal(s, 2, fleet.Target())
@@ -218,11 +219,11 @@ func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 func TestWeightsAreTheUnitThroughout(t *testing.T) {
 	for name, setUp := range map[string]func(*stage) virtual.Policy{
 		"maintain fleet": func(s *stage) virtual.Policy {
-			_, policy := s.maintain(cloudtest.FleetConfig{Target: 8, Overrides: []cloudtest.FleetOverride{{Type: "m5.2xlarge", Zone: fourZones[0], Weight: 4}}})
+			_, policy := s.maintain(fakeaws.FleetConfig{Target: 8, Overrides: []fakeaws.FleetOverride{{Type: "m5.2xlarge", Zone: fourZones[0], Weight: 4}}})
 			return policy
 		},
 		"Auto Scaling group": func(s *stage) virtual.Policy {
-			_, policy := s.asg(cloudtest.ASGConfig{Desired: 8, Types: []cloudtest.ASGType{{Name: "m5.2xlarge", Weight: 4}}})
+			_, policy := s.asg(fakeaws.ASGConfig{Desired: 8, Types: []fakeaws.ASGType{{Name: "m5.2xlarge", Weight: 4}}})
 			return policy
 		},
 	} {
@@ -257,7 +258,7 @@ func TestAnInstanceThatCannotBeTerminatedIsNotChosenAgain(t *testing.T) {
 
 func TestInstancesThatDieAsTheyStartHoldTheirPool(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: "cursed", DiesWith: "Client.VolumeLimitExceeded"})
+		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "cursed", DiesWith: "Client.VolumeLimitExceeded"})
 		s.run(s.instant(keys{"launch_template_name": "cursed"}))
 		s.demand.set(3)
 		s.wait(20 * time.Minute)
@@ -268,7 +269,7 @@ func TestInstancesThatDieAsTheyStartHoldTheirPool(t *testing.T) {
 
 func TestAnOperatorsRaiseOfAMaintainFleetStands(t *testing.T) {
 	play(t, func(s *stage) {
-		fleet, policy := s.maintain(cloudtest.FleetConfig{Target: 3, Overrides: []cloudtest.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
+		fleet, policy := s.maintain(fakeaws.FleetConfig{Target: 3, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
 		s.demand.set(noData)
 		s.run(policy)
 		s.wait(time.Minute + time.Second) // It fills between two evaluations.
@@ -279,7 +280,7 @@ func TestAnOperatorsRaiseOfAMaintainFleetStands(t *testing.T) {
 
 func TestAnErrorThatNobodyKnowsLeadsToTheFallback(t *testing.T) {
 	play(t, func(s *stage) {
-		s.aws.FailLaunches(cloudtest.EC2Offering{Market: cloudtest.Spot}, "SomethingNew", "Try something else.")
+		s.aws.FailLaunches(fakeaws.EC2Offering{Market: fakeaws.Spot}, "SomethingNew", "Try something else.")
 		s.run(s.instant(spotThenOnDemand))
 		s.demand.set(4)
 		s.settles(4, 90*time.Second)

@@ -11,12 +11,13 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 // twoTiers adds a spot group and a standard one that share no quota.
-func (s *stage) twoTiers() (preferred, fallback *cloudtest.MIG) {
-	return s.addMIG(cloudtest.MIGConfig{Name: "preferred", Template: cloudtest.InstanceTemplate{Spot: true}}),
-		s.addMIG(cloudtest.MIGConfig{Name: "fallback", Template: cloudtest.InstanceTemplate{MachineType: "e2-standard-4"}})
+func (s *stage) twoTiers() (preferred, fallback *fakegce.MIG) {
+	return s.addMIG(fakegce.MIGConfig{Name: "preferred", Template: fakegce.InstanceTemplate{Spot: true}}),
+		s.addMIG(fakegce.MIGConfig{Name: "fallback", Template: fakegce.InstanceTemplate{MachineType: "e2-standard-4"}})
 }
 
 func tiered(extra keys) virtual.Policy {
@@ -31,7 +32,7 @@ func (s *stage) onePerZone(sizes ...int) virtual.Policy {
 	for i, size := range sizes {
 		name := fmt.Sprint("zone", i)
 		// Nodes that differ slightly must not make the pools look unequal.
-		s.addMIG(cloudtest.MIGConfig{Name: name, Zone: threeZones[i], Size: size, Node: cloudtest.NodeConfig{MemoryMB: 8192 - i}})
+		s.addMIG(fakegce.MIGConfig{Name: name, Zone: threeZones[i], Size: size, Node: cloudtest.NodeConfig{MemoryMB: 8192 - i}})
 		pools["pool_"+name] = fmt.Sprintf("zone=%s mig_name=%s", threeZones[i], name)
 	}
 	return zonal(pools)
@@ -91,7 +92,7 @@ func TestAPoolComingOffHoldGetsOnlyAProbe(t *testing.T) {
 func TestNoHopToAPoolThatSharesTheQuota(t *testing.T) {
 	play(t, func(s *stage) {
 		s.twoTiers()
-		s.addMIG(cloudtest.MIGConfig{Name: "sibling", Zone: zoneC})
+		s.addMIG(fakegce.MIGConfig{Name: "sibling", Zone: zoneC})
 		s.quota(2)
 		s.run(tiered(keys{"pool_sibling": "priority=2 zone=" + zoneC + " mig_name=sibling", "pool_standard": "priority=3 mig_name=fallback"}))
 		s.demand.set(5)
@@ -160,7 +161,7 @@ func TestOneUnreadablePoolDoesNotFreezeTheOthers(t *testing.T) {
 			play(t, func(s *stage) {
 				policy := s.run(s.onePerZone(2, 2))
 				s.wait(time.Minute)
-				fault.Service, fault.Resource = cloudtest.ServiceCompute, "zone0"
+				fault.Service, fault.Resource = fakegce.Service, "zone0"
 				s.world.Inject(fault)
 				s.wait(2 * time.Minute)
 				s.throughout(2*time.Minute, "ready with all four", func() bool { return policy.Status().Ready && policy.Status().Count == 4 })

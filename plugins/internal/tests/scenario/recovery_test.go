@@ -8,11 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 func TestAnOldGoalDrainsNothingThoughTheFirstReadFails(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 3})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.wait(time.Minute)
 		s.demand.set(noData)
@@ -27,7 +28,7 @@ func TestAnOldGoalDrainsNothingThoughTheFirstReadFails(t *testing.T) {
 
 func TestARestartWithAResizeInDoubtWaitsForThePool(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		lift := s.world.Inject(cloudtest.Fault{Op: "resize", Status: 503})
 		s.demand.set(5)
@@ -53,14 +54,14 @@ func TestAPoolThatWasNeverReadIsNotTakenForEmpty(t *testing.T) {
 }
 
 func TestADeleteWhoseReplyIsLostIsNotSentTwice(t *testing.T) {
-	for name, behavior := range map[string]cloudtest.ComputeBehavior{
+	for name, behavior := range map[string]fakegce.Behavior{
 		"slow operation": {OperationDelay: 5 * time.Second},
 		"stale reads":    {ReadLag: 8 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
 				s.gce.SetBehavior(behavior)
-				s.addMIG(cloudtest.MIGConfig{Size: 6})
+				s.addMIG(fakegce.MIGConfig{Size: 6})
 				s.world.Inject(cloudtest.Fault{Op: "deleteInstances", AfterEffect: true, Status: 503, Times: 1})
 				s.run(zonal(nil))
 				s.demand.set(4)
@@ -77,7 +78,7 @@ func TestOurOwnNewDrainIsNotTakenForACancelledOne(t *testing.T) {
 	for _, wait := range []time.Duration{35 * time.Second, 55 * time.Second} {
 		t.Run(fmt.Sprint(wait), func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: 4})
+				s.addMIG(fakegce.MIGConfig{Size: 4})
 				s.quota(4)
 				lift := s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403})
 				s.world.Inject(cloudtest.Fault{Op: "node.drain", Delay: 2500 * time.Millisecond})
@@ -98,7 +99,7 @@ func TestOurOwnNewDrainIsNotTakenForACancelledOne(t *testing.T) {
 
 func TestACordonAfterAnOperatorUndidOurDrainIsTheOperators(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		lift := s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403})
 		s.run(cooling(zonal(nil), time.Hour))
 		s.demand.set(2)
@@ -118,7 +119,7 @@ func TestACordonAfterAnOperatorUndidOurDrainIsTheOperators(t *testing.T) {
 
 func TestAResizeInDoubtIsLetGoOnceDemandFallsUnderAThrottle(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.world.Inject(cloudtest.Fault{Op: "resize", Status: 500, Times: 1})
 		s.world.Inject(cloudtest.Fault{Op: "resize", Status: 429})

@@ -11,10 +11,11 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 // quirks are the things that Compute Engine may or may not do.
-var quirks = map[string]cloudtest.ComputeBehavior{
+var quirks = map[string]fakegce.Behavior{
 	"plain":          {},
 	"stock role":     {StockRole: true, OperationDelay: 3 * time.Second},
 	"errors in log":  {ErrorsOnlyInListErrors: true, ShuffleErrors: true, PartialErrorURLs: true, ErrorPageSize: 3},
@@ -35,7 +36,7 @@ func withEachQuirk(t *testing.T, story func(s *stage)) {
 
 func TestAGroupAtItsQuotaNamesTheCauseOnceAndStillShrinks(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(6)
 		policy := s.run(cooling(zonal(nil), 5*time.Minute))
 
@@ -60,7 +61,7 @@ func TestAGroupAtItsQuotaNamesTheCauseOnceAndStillShrinks(t *testing.T) {
 
 func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 2})
+		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		policy, peak := s.run(cooling(zonal(nil), time.Hour)), s.peak()
 		s.demand.set(10)
@@ -76,7 +77,7 @@ func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
 
 func TestRetriesDoubleUpToTheLimitEvenIfEachGetsAMachine(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 1})
+		s.addMIG(fakegce.MIGConfig{Size: 1})
 		s.gce.SetStock(zoneB, machineType, false, 1)
 		s.world.Inject(cloudtest.Fault{Op: "resize", Before: func(cloudtest.Call) { s.gce.SetStock(zoneB, machineType, false, 1) }})
 		s.run(zonal(nil))
@@ -95,7 +96,7 @@ func TestRetriesDoubleUpToTheLimitEvenIfEachGetsAMachine(t *testing.T) {
 
 func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 2})
+		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		policy := s.run(checked(zonal(nil), virtual.Check{Strategy: "target-value", Config: keys{"target": "100"}, Metric: s.utilisation}))
 		s.demand.set(10)
@@ -116,7 +117,7 @@ func TestGrowthThatNobodyAsksForAgainLapses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: tc.size})
+				s.addMIG(fakegce.MIGConfig{Size: tc.size})
 				s.quota(tc.size)
 				p := cooling(zonal(keys{"goal_ttl": "10m"}), 24*time.Hour)
 				p.Min = tc.min
@@ -133,7 +134,7 @@ func TestGrowthThatNobodyAsksForAgainLapses(t *testing.T) {
 
 func TestASizeSetBySomeoneElseReplacesTheGoal(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		s.run(cooling(zonal(nil), time.Hour))
 		s.demand.set(10)
@@ -160,7 +161,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			withEachQuirk(t, func(s *stage) {
-				mig := s.addMIG(cloudtest.MIGConfig{Size: 6, Template: cloudtest.InstanceTemplate{Spot: true}})
+				mig := s.addMIG(fakegce.MIGConfig{Size: 6, Template: fakegce.InstanceTemplate{Spot: true}})
 				policy := s.run(checked(zonal(nil), virtual.Check{Strategy: "target-value", Config: keys{"target": "100"}, Metric: s.utilisation}))
 				s.wait(time.Minute)
 
@@ -183,19 +184,19 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 
 func TestReplacingALostVMDoesNotMakeTheGroupUnready(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		policy := s.run(zonal(nil))
 		s.wait(time.Minute)
 		mig.Preempt(mig.Instances()[0].Name)
 		s.throughout(3*time.Minute, "ready with all four", func() bool { return policy.Status().Ready && policy.Status().Count == 4 })
-		assert.Zero(s, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute, WritesOnly: true}))
+		assert.Zero(s, s.world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 	})
 }
 
 func TestOldErrorsHoldNothing(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
-		old := cloudtest.InstanceError{Code: "QUOTA_EXCEEDED", Message: "Quota 'N2D_CPUS' exceeded.  Limit: 8.0 in region europe-west1."}
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
+		old := fakegce.InstanceError{Code: "QUOTA_EXCEEDED", Message: "Quota 'N2D_CPUS' exceeded.  Limit: 8.0 in region europe-west1."}
 		mig.LogError("", time.Minute, old)
 		mig.LogError("workers-gone", time.Second, old)
 		mig.LogError(mig.Instances()[0].Name, time.Minute, old)
@@ -210,8 +211,8 @@ func TestOldErrorsHoldNothing(t *testing.T) {
 
 func TestAMistakeIsHeldUntilTheTemplateChanges(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{})
-		mig.FailCreations(&cloudtest.InstanceError{Code: "CONDITION_NOT_MET", Message: "Constraint constraints/compute.vmExternalIpAccess violated for project 1."})
+		mig := s.addMIG(fakegce.MIGConfig{})
+		mig.FailCreations(&fakegce.InstanceError{Code: "CONDITION_NOT_MET", Message: "Constraint constraints/compute.vmExternalIpAccess violated for project 1."})
 		s.run(zonal(keys{"backoff_max": "1h"}))
 		s.demand.set(2)
 		s.wait(30 * time.Minute)
@@ -219,7 +220,7 @@ func TestAMistakeIsHeldUntilTheTemplateChanges(t *testing.T) {
 		assert.Len(s, s.Log.Lines("[error] capacity refused", "class=config"), 1)
 
 		mig.FailCreations(nil)
-		mig.Update(cloudtest.InstanceTemplate{DiskGB: 20}, 0)
+		mig.Update(fakegce.InstanceTemplate{DiskGB: 20}, 0)
 		s.settles(2, 90*time.Second)
 	})
 }
@@ -251,8 +252,8 @@ func TestAFailedOperationIsNoticedWithOrWithoutTheRightToReadIt(t *testing.T) {
 	}{"read": {false, "code=QUOTA_EXCEEDED"}, "forbidden": {true, "code=NoEffect"}} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.gce.SetBehavior(cloudtest.ComputeBehavior{StockRole: tc.stockRole, OperationDelay: 3 * time.Second})
-				mig := s.addMIG(cloudtest.MIGConfig{Size: 1})
+				s.gce.SetBehavior(fakegce.Behavior{StockRole: tc.stockRole, OperationDelay: 3 * time.Second})
+				mig := s.addMIG(fakegce.MIGConfig{Size: 1})
 				mig.FailNextOperation("QUOTA_EXCEEDED", "Quota 'INSTANCES' exceeded.  Limit: 1.0 in region europe-west1.")
 				s.run(cooling(zonal(nil), time.Hour))
 				s.demand.set(3)
@@ -265,7 +266,7 @@ func TestAFailedOperationIsNoticedWithOrWithoutTheRightToReadIt(t *testing.T) {
 
 func TestAFlexStartVMKeepsItsPlaceInTheQueue(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Template: cloudtest.InstanceTemplate{FlexStart: true}})
+		mig := s.addMIG(fakegce.MIGConfig{Template: fakegce.InstanceTemplate{FlexStart: true}})
 		s.gce.SetStock(zoneB, machineType, false, 0)
 		policy := s.run(zonal(nil))
 		s.demand.set(2)
@@ -286,13 +287,13 @@ func TestARolloutIsNeitherCountedTwiceNorTrimmed(t *testing.T) {
 	for name, quota := range map[string]int{"with room": 100, "stuck on the quota": 4} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+				mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 				s.quota(quota)
 				policy := s.run(zonal(nil))
 				s.wait(time.Minute)
-				mig.Update(cloudtest.InstanceTemplate{DiskGB: 20}, 2)
+				mig.Update(fakegce.InstanceTemplate{DiskGB: 20}, 2)
 				s.throughout(15*time.Minute, "ready with four", func() bool { return policy.Status().Ready && policy.Status().Count == 4 })
-				assert.Zero(s, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute, WritesOnly: true}))
+				assert.Zero(s, s.world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 				assert.Zero(s, s.calls("node.drain"))
 			})
 		})
@@ -301,7 +302,7 @@ func TestARolloutIsNeitherCountedTwiceNorTrimmed(t *testing.T) {
 
 func TestStandbyVMsAreNotCapacity(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2, Stopped: 2, Suspended: 1, ScaleOutPool: true})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2, Stopped: 2, Suspended: 1, ScaleOutPool: true})
 		policy := s.run(zonal(nil))
 		assert.EqualValues(s, 2, policy.Status().Count)
 		s.demand.set(6)
@@ -317,8 +318,8 @@ func TestADeadVMThatIsNotRepairedIsReplacedAndLeftAlone(t *testing.T) {
 	for _, unstable := range []bool{false, true} {
 		t.Run(fmt.Sprint("the group reads as unstable: ", unstable), func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.gce.SetBehavior(cloudtest.ComputeBehavior{DeadVMsUnstable: unstable})
-				mig := s.addMIG(cloudtest.MIGConfig{Size: 3, NoRepair: true})
+				s.gce.SetBehavior(fakegce.Behavior{DeadVMsUnstable: unstable})
+				mig := s.addMIG(fakegce.MIGConfig{Size: 3, NoRepair: true})
 				s.run(zonal(nil))
 				s.wait(time.Minute)
 				mig.Preempt(mig.Instances()[0].Name)
@@ -332,7 +333,7 @@ func TestADeadVMThatIsNotRepairedIsReplacedAndLeftAlone(t *testing.T) {
 
 func TestAnAttachedAutoscalerIsNamed(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3, Zones: threeZones, Autoscaled: true})
+		s.addMIG(fakegce.MIGConfig{Size: 3, Zones: threeZones, Autoscaled: true})
 		policy := s.run(regional(nil))
 		s.demand.set(6)
 		s.wait(10 * time.Minute)
@@ -355,8 +356,8 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.gce.SetBehavior(cloudtest.ComputeBehavior{ZonalAutoscalerOverrides: true, StockRole: tc.stockRole})
-				s.addMIG(cloudtest.MIGConfig{Size: 3, Autoscaled: true, AutoscalerOff: tc.off})
+				s.gce.SetBehavior(fakegce.Behavior{ZonalAutoscalerOverrides: true, StockRole: tc.stockRole})
+				s.addMIG(fakegce.MIGConfig{Size: 3, Autoscaled: true, AutoscalerOff: tc.off})
 				s.run(zonal(nil))
 				s.demand.set(6)
 				s.wait(2 * time.Minute)
@@ -369,7 +370,7 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 
 func TestARegionalGroupGrowsRoundADryZoneAndShrinksInEvenSets(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3, Zones: threeZones, PageSize: 4})
+		s.addMIG(fakegce.MIGConfig{Size: 3, Zones: threeZones, PageSize: 4})
 		s.gce.SetStock(zoneD, machineType, false, 0)
 		policy := s.run(regional(nil))
 
@@ -392,7 +393,7 @@ func TestARegionalGroupGrowsRoundADryZoneAndShrinksInEvenSets(t *testing.T) {
 
 func TestARegionalGroupWaitsForItsSlowestZone(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 9, Zones: threeZones})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 9, Zones: threeZones})
 		for _, instance := range mig.Instances() {
 			if instance.Zone == zoneC {
 				s.nomad.Place(instance.NodeID, cloudtest.Alloc{Type: "batch", RunFor: 8 * time.Minute})
@@ -408,7 +409,7 @@ func TestARegionalGroupWaitsForItsSlowestZone(t *testing.T) {
 
 func TestAStatefulSlotIsNeverDeleted(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 4, Stateful: true})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 4, Stateful: true})
 		s.run(zonal(nil))
 		s.gce.SetStock(zoneB, machineType, false, 0)
 		mig.Preempt(mig.Instances()[0].Name)

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 var (
@@ -20,13 +22,13 @@ var (
 	longBatch   = cloudtest.Alloc{Type: "batch", RunFor: 12 * time.Minute}
 )
 
-func (s *stage) alive(node cloudtest.Node) bool {
+func (s *stage) alive(node fakenomad.Node) bool {
 	return slices.ContainsFunc(s.world.Machines(), func(m cloudtest.Machine) bool { return m.ID == node.MachineID })
 }
 
 func TestEachVictimGoesAsSoonAsItsOwnDrainIsDone(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 5})
+		s.addMIG(fakegce.MIGConfig{Size: 5})
 		slow := s.nomad.Nodes()[0]
 		s.nomad.Place(slow.ID, longBatch)
 		policy := s.run(zonal(merged(oldestFirst, ignoreDrain)))
@@ -47,7 +49,7 @@ func TestEachVictimGoesAsSoonAsItsOwnDrainIsDone(t *testing.T) {
 
 func TestGrowthTakesBackOurDrainsAndNoOperators(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 5, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{longBatch}}})
+		s.addMIG(fakegce.MIGConfig{Size: 5, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{longBatch}}})
 		operators := s.nomad.Nodes()[4]
 		s.nomad.Drain(operators.ID, api.DrainSpec{}, keys{"message": "maintenance"})
 		s.run(zonal(ignoreDrain))
@@ -59,7 +61,7 @@ func TestGrowthTakesBackOurDrainsAndNoOperators(t *testing.T) {
 		assert.Equal(s, operators.ID, s.nodes(draining)[0].ID)
 		s.wait(20 * time.Minute)
 		assert.Equal(s, 5, s.machines())
-		assert.Zero(s, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceCompute, WritesOnly: true}))
+		assert.Zero(s, s.world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 	})
 }
 
@@ -67,7 +69,7 @@ func TestARestartFinishesADrainWithOrWithoutTheLedger(t *testing.T) {
 	for name, loseLedger := range map[string]bool{"kept": false, "lost": true} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: 5})
+				s.addMIG(fakegce.MIGConfig{Size: 5})
 				s.run(cooling(zonal(keys{"node_purge": "true"}), time.Hour))
 				s.demand.set(2)
 				s.within(time.Minute, "three drain", func() bool { return len(s.nodes(draining)) == 3 })
@@ -89,7 +91,7 @@ func TestARestartFinishesADrainWithOrWithoutTheLedger(t *testing.T) {
 // The metadata is as the first release wrote it, and must go on being understood.
 func TestADrainOfFormat1IsFinished(t *testing.T) {
 	play(t, func(s *stage) {
-		victim := s.addMIG(cloudtest.MIGConfig{Size: 3}).Instances()[0]
+		victim := s.addMIG(fakegce.MIGConfig{Size: 3}).Instances()[0]
 		s.nomad.Drain(victim.NodeID, api.DrainSpec{Deadline: time.Hour}, keys{
 			"drained_by": "nomad-autoscaler", "capacity_format": "1", "capacity_intent": "remove",
 			"capacity_group": "batch", "capacity_pool": "acme/europe-west1-b/workers",
@@ -105,7 +107,7 @@ func TestADrainOfFormat1IsFinished(t *testing.T) {
 
 func TestACordonAfterATakenBackDrainIsTheOperators(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403, Code: "forbidden"})
 		s.run(cooling(zonal(oldestFirst), 24*time.Hour))
 		s.demand.set(2)
@@ -124,7 +126,7 @@ func TestACordonAfterATakenBackDrainIsTheOperators(t *testing.T) {
 
 func TestAnOperatorMayCancelOurDrain(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(cooling(zonal(nil), time.Hour))
 		s.demand.set(2)
 		s.within(time.Minute, "one drains", func() bool { return len(s.nodes(draining)) == 1 })
@@ -136,8 +138,8 @@ func TestAnOperatorMayCancelOurDrain(t *testing.T) {
 func TestOddNodesAreNamedAndSkipped(t *testing.T) {
 	play(t, func(s *stage) {
 		s.nomad.AddNode("bare-metal", batch, nil)
-		s.gce.AddMIG(cloudtest.MIGConfig{Project: "acme", Name: "neighbour", Zone: zoneB, Size: 2, Node: batch})
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+		s.gce.AddMIG(fakegce.MIGConfig{Project: "acme", Name: "neighbour", Zone: zoneB, Size: 2, Node: batch})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.run(zonal(oldestFirst))
 		s.demand.set(1)
 		s.wait(5 * time.Minute)
@@ -149,7 +151,7 @@ func TestOddNodesAreNamedAndSkipped(t *testing.T) {
 
 func TestTheAgentsOwnNodeIsNeverDrained(t *testing.T) {
 	playAlone(t, cloudtest.Config{Delays: delays}, nil, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		own := s.nomad.Nodes()[0]
 		s.Setenv("NOMAD_ALLOC_ID", s.nomad.Place(own.ID, cloudtest.Alloc{}))
 		lift := s.world.Inject(cloudtest.Fault{Op: "allocation.info", Status: 403})
@@ -165,8 +167,8 @@ func TestTheAgentsOwnNodeIsNeverDrained(t *testing.T) {
 
 func TestAVictimThatIsAlreadyGoneIsASuccess(t *testing.T) {
 	play(t, func(s *stage) {
-		s.gce.SetBehavior(cloudtest.ComputeBehavior{SkippedDeletesLowerSize: true})
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 4})
+		s.gce.SetBehavior(fakegce.Behavior{SkippedDeletesLowerSize: true})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Times: 1, Before: func(cloudtest.Call) { mig.Delete(mig.Instances()[0].Name) }})
 		s.run(zonal(oldestFirst))
 		s.demand.set(2)
@@ -178,7 +180,7 @@ func TestAVictimThatIsAlreadyGoneIsASuccess(t *testing.T) {
 
 func TestAVictimThatIsRecreatedInMidDrainIsNotDeletedWithItsNewWork(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 3})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.nomad.Place(s.nomad.Nodes()[0].ID, longBatch)
 		s.run(cooling(zonal(oldestFirst), time.Hour))
 		s.demand.set(2)
@@ -195,7 +197,7 @@ func TestANodeIsPurgedOnlyOnceItsSlowMachineIsGone(t *testing.T) {
 	slow := delays
 	slow.Delete = 10 * time.Minute
 	playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3})
+		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(keys{"node_purge": "true"}))
 		s.demand.set(2)
 		s.wait(9 * time.Minute)
@@ -207,8 +209,8 @@ func TestANodeIsPurgedOnlyOnceItsSlowMachineIsGone(t *testing.T) {
 
 func TestAnErrorOnDeleteIsNamed(t *testing.T) {
 	withEachQuirk(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
-		mig.FailDeletions(&cloudtest.InstanceError{Code: "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", Message: "The disk is in use."})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
+		mig.FailDeletions(&fakegce.InstanceError{Code: "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", Message: "The disk is in use."})
 		s.run(zonal(nil))
 		s.demand.set(1)
 		s.wait(10 * time.Minute)
@@ -218,7 +220,7 @@ func TestAnErrorOnDeleteIsNamed(t *testing.T) {
 
 func TestAnEmptyNodeIsCheckedAgainUnderItsDrain(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 4, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{{Type: "system"}}}})
+		s.addMIG(fakegce.MIGConfig{Size: 4, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{{Type: "system"}}}})
 		nodes := s.nomad.Nodes()
 		job := cloudtest.Alloc{Type: "batch"}
 		s.nomad.Place(nodes[0].ID, job)
@@ -235,12 +237,12 @@ func TestAnEmptyNodeIsCheckedAgainUnderItsDrain(t *testing.T) {
 
 func TestNomadErrorsInMidDrainStrandNothing(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 4})
+		s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.world.Inject(cloudtest.Fault{Op: "node.drain", Times: 1, AfterEffect: true, Drop: true})
 		s.run(cooling(zonal(nil), time.Hour))
 		s.demand.set(2)
 		s.within(time.Minute, "two drain", func() bool { return len(s.nodes(draining)) == 2 })
-		lift := s.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceNomad, Status: 500})
+		lift := s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Status: 500})
 		s.throughout(5*time.Minute, "nothing goes unseen", func() bool { return s.machines() == 4 })
 		lift()
 		s.settles(2, time.Minute)
@@ -251,7 +253,7 @@ var broken = cloudtest.NodeConfig{Class: class, NeverJoin: true}
 
 func TestMachinesThatNeverJoinHoldThePolicyUpOnlyForALaunchTimeout(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 2})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		mig.SetNode(broken)
 		policy := s.run(zonal(nil))
 		s.demand.set(3)
@@ -270,7 +272,7 @@ func TestMachinesThatNeverJoinHoldThePolicyUpOnlyForALaunchTimeout(t *testing.T)
 
 func TestMachinesThatNeverJoinAreReplacedABoundedNumberOfTimes(t *testing.T) {
 	play(t, func(s *stage) {
-		mig := s.addMIG(cloudtest.MIGConfig{Size: 1})
+		mig := s.addMIG(fakegce.MIGConfig{Size: 1})
 		mig.SetNode(broken)
 		started := 0
 		s.world.OnMachineStart(func(cloudtest.Machine) { started++ })
@@ -300,19 +302,19 @@ func TestAPoolWhoseMachinesNeverJoinIsPassedBy(t *testing.T) {
 }
 
 func TestNoMachineIsReapedWithoutProofThatItHasNoNode(t *testing.T) {
-	for name, doubt := range map[string]func(*stage, *cloudtest.MIG){
-		"Nomad is unreadable": func(s *stage, mig *cloudtest.MIG) {
+	for name, doubt := range map[string]func(*stage, *fakegce.MIG){
+		"Nomad is unreadable": func(s *stage, mig *fakegce.MIG) {
 			mig.SetNode(broken)
-			time.AfterFunc(time.Minute, func() { s.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceNomad, Drop: true}) })
+			time.AfterFunc(time.Minute, func() { s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Drop: true}) })
 		},
-		"a node names no machine": func(_ *stage, mig *cloudtest.MIG) {
+		"a node names no machine": func(_ *stage, mig *fakegce.MIG) {
 			mig.SetNode(cloudtest.NodeConfig{Class: class, NoCloudAttributes: true})
 		},
-		"it joined another class": func(_ *stage, mig *cloudtest.MIG) { mig.SetNode(cloudtest.NodeConfig{Class: "other"}) },
+		"it joined another class": func(_ *stage, mig *fakegce.MIG) { mig.SetNode(cloudtest.NodeConfig{Class: "other"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				doubt(s, s.addMIG(cloudtest.MIGConfig{Size: 1}))
+				doubt(s, s.addMIG(fakegce.MIGConfig{Size: 1}))
 				s.run(zonal(keys{"node_join_timeout": "3m"}))
 				s.demand.set(3)
 				s.wait(30 * time.Minute)
@@ -325,7 +327,7 @@ func TestNoMachineIsReapedWithoutProofThatItHasNoNode(t *testing.T) {
 
 func TestMachinesThatWereThereFirstAreNotReapedOnTheWordOfANomadThatKnowsNoneOfThem(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3, Node: cloudtest.NodeConfig{NeverJoin: true}})
+		s.addMIG(fakegce.MIGConfig{Size: 3, Node: cloudtest.NodeConfig{NeverJoin: true}})
 		s.run(zonal(keys{"node_join_timeout": "5m"}))
 		s.wait(time.Hour)
 		assert.Zero(s, s.calls("deleteInstances"))
@@ -334,7 +336,7 @@ func TestMachinesThatWereThereFirstAreNotReapedOnTheWordOfANomadThatKnowsNoneOfT
 
 func TestNoWorkingNodeMakesWayForAMachineThatNeverJoined(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 3}).SetNode(cloudtest.NodeConfig{NeverJoin: true})
+		s.addMIG(fakegce.MIGConfig{Size: 3}).SetNode(cloudtest.NodeConfig{NeverJoin: true})
 		policy := s.run(zonal(nil))
 		s.demand.set(6)
 		s.wait(15 * time.Minute)
@@ -351,13 +353,13 @@ func TestAScaleInReadsEachNodeOnlyIfItsSelectorMust(t *testing.T) {
 	for selector, most := range map[string]int{"least_busy": nodes + 100, "newest_create_index": 100, "oldest_create_index": 100} {
 		t.Run(selector, func(t *testing.T) {
 			playWith(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: 5 * time.Second}}, nil, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: nodes})
+				s.addMIG(fakegce.MIGConfig{Size: nodes})
 				s.run(zonal(keys{"node_selector_strategy": selector}))
 				s.world.ResetCalls()
 				s.demand.set(nodes - 10)
 				s.wait(3 * interval)
 				assert.Equal(s, nodes-10, s.machines())
-				assert.LessOrEqual(s, s.world.Count(cloudtest.Match{Service: cloudtest.ServiceNomad}), most)
+				assert.LessOrEqual(s, s.world.Count(cloudtest.Match{Service: fakenomad.Service}), most)
 			})
 		})
 	}

@@ -8,17 +8,18 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 // tenant is one of several groups in a project.
 type tenant struct {
-	*cloudtest.MIG
+	*fakegce.MIG
 	demand *gauge
 }
 
 func (s *stage) tenant(name, machineType string, size int, extra keys) tenant {
-	t := tenant{demand: &gauge{}, MIG: s.addMIG(cloudtest.MIGConfig{
-		Name: name, Size: size, Template: cloudtest.InstanceTemplate{MachineType: machineType}, Node: cloudtest.NodeConfig{Class: name},
+	t := tenant{demand: &gauge{}, MIG: s.addMIG(fakegce.MIGConfig{
+		Name: name, Size: size, Template: fakegce.InstanceTemplate{MachineType: machineType}, Node: cloudtest.NodeConfig{Class: name},
 	})}
 	t.demand.set(float64(size))
 	s.run(checked(zonal(merged(keys{"capacity_group": name, "node_class": name, "mig_name": name}, extra)),

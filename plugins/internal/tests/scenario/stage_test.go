@@ -17,6 +17,9 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
@@ -46,9 +49,9 @@ type stage struct {
 	*testing.T
 	*virtual.Agent
 	world *cloudtest.World
-	nomad *cloudtest.Nomad
-	gce   *cloudtest.Compute
-	aws   *cloudtest.AWS
+	nomad *fakenomad.Nomad
+	gce   *fakegce.Compute
+	aws   *fakeaws.AWS
 	// demand is how many nodes the load needs.
 	demand *gauge
 }
@@ -68,7 +71,7 @@ func playAlone(t *testing.T, config cloudtest.Config, block keys, story func(s *
 		world := cloudtest.New(t, config)
 		s := &stage{
 			T: t, Agent: virtual.Start(t, world, config.Seed, block), demand: &gauge{},
-			world: world, nomad: world.Nomad(), gce: world.Compute(), aws: world.AWS(),
+			world: world, nomad: fakenomad.In(world), gce: fakegce.In(world), aws: fakeaws.In(world),
 		}
 		story(s)
 		require.Empty(t, s.Log.Lines("internal error:"))
@@ -161,8 +164,8 @@ func (s *stage) perZone(zones ...string) []int {
 	return counts
 }
 
-func (s *stage) nodes(match func(cloudtest.Node) bool) []cloudtest.Node {
-	var nodes []cloudtest.Node
+func (s *stage) nodes(match func(fakenomad.Node) bool) []fakenomad.Node {
+	var nodes []fakenomad.Node
 	for _, n := range s.nomad.Nodes() {
 		if match(n) {
 			nodes = append(nodes, n)
@@ -171,8 +174,8 @@ func (s *stage) nodes(match func(cloudtest.Node) bool) []cloudtest.Node {
 	return nodes
 }
 
-func draining(n cloudtest.Node) bool { return n.Draining }
-func cordoned(n cloudtest.Node) bool { return !n.Eligible && n.Status == "ready" }
+func draining(n fakenomad.Node) bool { return n.Draining }
+func cordoned(n fakenomad.Node) bool { return !n.Eligible && n.Status == "ready" }
 
 func (s *stage) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
 
@@ -205,7 +208,7 @@ const (
 var threeZones = []string{zoneB, zoneC, zoneD}
 
 // addMIG fills in what most groups share.
-func (s *stage) addMIG(config cloudtest.MIGConfig) *cloudtest.MIG {
+func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 	config.Project, config.Name = "acme", cmp.Or(config.Name, "workers")
 	config.Node.Class = cmp.Or(config.Node.Class, class)
 	if config.Zones == nil {

@@ -10,11 +10,13 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 func TestTheStrategyHoldsARaiseBackAndSaysWhy(t *testing.T) {
 	play(t, func(s *stage) {
-		s.addMIG(cloudtest.MIGConfig{Size: 2})
+		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		idle := virtual.Check{Strategy: "pass-through", Metric: func() float64 { return 1 }}
 		s.demand.set(10)
@@ -38,7 +40,7 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.addMIG(cloudtest.MIGConfig{Size: 2})
+				s.addMIG(fakegce.MIGConfig{Size: 2})
 				s.quota(4)
 				var second gauge
 				s.demand.set(10)
@@ -60,12 +62,12 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 // twoClouds is a chain of EC2 spot and then a MIG.
 type twoClouds struct {
 	*stage
-	mig      *cloudtest.MIG
+	mig      *fakegce.MIG
 	ec2, gce *virtual.Running
 }
 
 func (s *stage) chain(metric func() float64, config keys) twoClouds {
-	c := twoClouds{stage: s, mig: s.addMIG(cloudtest.MIGConfig{})}
+	c := twoClouds{stage: s, mig: s.addMIG(fakegce.MIGConfig{})}
 	member := func(name string, p virtual.Policy) *virtual.Running {
 		p.Target["capacity_group"] = name
 		return s.run(checked(cooling(p, time.Minute), aware(metric, merged(keys{"capacity_group": name, "chain": "ec2:0-50, gce"}, config))))
@@ -76,7 +78,7 @@ func (s *stage) chain(metric func() float64, config keys) twoClouds {
 	return c
 }
 
-func (c twoClouds) stock(n int) { c.aws.SetStock(cloudtest.EC2Offering{}, n) }
+func (c twoClouds) stock(n int) { c.aws.SetStock(fakeaws.EC2Offering{}, n) }
 
 func (c twoClouds) reaches(ec2, gce int, limit time.Duration) {
 	c.Helper()
@@ -142,7 +144,7 @@ func TestEveryModeShiftsAndReturns(t *testing.T) {
 	} {
 		t.Run(mode, func(t *testing.T) {
 			play(t, func(s *stage) {
-				s.aws.SetStock(cloudtest.EC2Offering{}, 2)
+				s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 				metric := func() float64 { return 6 }
 				if mode == "threshold" {
 					config["value"], config["delta"] = "6", ""
@@ -163,7 +165,7 @@ func TestWhatDoesNotShift(t *testing.T) {
 		config  keys
 		trouble func(twoClouds)
 	}{
-		"throttling":              {nil, func(c twoClouds) { c.world.Inject(cloudtest.Fault{Service: cloudtest.ServiceEC2, Status: 429}) }},
+		"throttling":              {nil, func(c twoClouds) { c.world.Inject(cloudtest.Fault{Service: fakeaws.ServiceEC2, Status: 429}) }},
 		"throttled launches":      {nil, func(c twoClouds) { c.world.Inject(cloudtest.Fault{Op: "CreateFleet", Status: 429}) }},
 		"a class not in shift_on": {keys{"shift_on": "Quota, config"}, func(c twoClouds) { c.stock(0) }},
 		"within fallback_delay":   {keys{"fallback_delay": "11m"}, func(c twoClouds) { c.stock(0) }},

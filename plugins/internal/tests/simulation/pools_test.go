@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 // pool is the simulation's grip on one pool of any cloud.
@@ -57,9 +59,9 @@ func weight(m cloudtest.Machine) int {
 
 func (r *run) addMIG(index, size int) *pool {
 	p := &pool{name: fmt.Sprint("mig", index)}
-	config := cloudtest.MIGConfig{
+	config := fakegce.MIGConfig{
 		Project: "acme", Name: p.name, Size: size, Node: batch, PageSize: pick(r, 0, 4), Verify: r.maybe(r.seconds(1, 10)),
-		Template: cloudtest.InstanceTemplate{MachineType: "n2d-standard-4", Spot: r.oneIn(2)},
+		Template: fakegce.InstanceTemplate{MachineType: "n2d-standard-4", Spot: r.oneIn(2)},
 	}
 	if r.oneIn(2) {
 		config.Zone = gceZones[index%len(gceZones)]
@@ -73,7 +75,7 @@ func (r *run) addMIG(index, size int) *pool {
 	p.keys += " project=acme mig_name=" + p.name
 	r.note("%+v", config)
 
-	compute := r.world.Compute()
+	compute := fakegce.In(r.world)
 	mig := compute.AddMIG(config)
 	p.size, p.setNode = mig.TargetSize, mig.SetNode
 	p.owns = func(m cloudtest.Machine) bool { return m.Group == p.name }
@@ -84,16 +86,16 @@ func (r *run) addMIG(index, size int) *pool {
 }
 
 // ec2Pool gives what the three kinds of pool on AWS share.
-func (r *run) ec2Pool(kind string, index int) (p *pool, family string, market cloudtest.Market) {
-	aws := r.world.AWS()
-	family, market = awsFamilies[index], pick(r, cloudtest.Spot, cloudtest.OnDemand)
+func (r *run) ec2Pool(kind string, index int) (p *pool, family string, market fakeaws.Market) {
+	aws := fakeaws.In(r.world)
+	family, market = awsFamilies[index], pick(r, fakeaws.Spot, fakeaws.OnDemand)
 	return &pool{
 		name:  fmt.Sprint(kind, index),
 		zones: awsZones[:pick(r, 1, 1, 2, 3)],
 		owns:  func(m cloudtest.Machine) bool { return strings.HasPrefix(m.Type, family+".") },
 		setStock: func(zone string, left int) {
 			for _, size := range []string{".large", ".xlarge"} {
-				aws.SetStock(cloudtest.EC2Offering{Type: family + size, Zone: zone}, left)
+				aws.SetStock(fakeaws.EC2Offering{Type: family + size, Zone: zone}, left)
 			}
 		},
 		setQuota: func(machines int) { aws.SetQuota(awsRegion, "m5.large", market, 2*machines) },
@@ -106,10 +108,10 @@ func (r *run) addInstantFleets(index, _ int) *pool {
 	var subnets []string
 	for _, zone := range p.zones {
 		subnets = append(subnets, "subnet-"+p.name+zone)
-		r.world.AWS().AddSubnet("subnet-"+p.name+zone, zone)
+		fakeaws.In(r.world).AddSubnet("subnet-"+p.name+zone, zone)
 	}
 	p.setNode = func(node cloudtest.NodeConfig) {
-		r.world.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: awsRegion, Name: p.name, Node: node})
+		fakeaws.In(r.world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: p.name, Node: node})
 	}
 	p.setNode(batch)
 	p.keys = fmt.Sprintf("launch_template_name=%s launch_template_version=$Latest instance_types=%s.large subnet_ids=%s capacity_type=%s",
@@ -119,36 +121,36 @@ func (r *run) addInstantFleets(index, _ int) *pool {
 
 func (r *run) addMaintainFleet(index, size int) *pool {
 	p, family, market := r.ec2Pool("maintain", index)
-	config := cloudtest.FleetConfig{Target: size, Market: market, Node: batch, NoTermination: r.oneIn(2)}
+	config := fakeaws.FleetConfig{Target: size, Market: market, Node: batch, NoTermination: r.oneIn(2)}
 	p.weighted = r.oneIn(4)
 	for _, zone := range p.zones {
 		if p.weighted {
-			config.Overrides = append(config.Overrides, cloudtest.FleetOverride{Type: family + ".xlarge", Zone: zone, Weight: heavy})
+			config.Overrides = append(config.Overrides, fakeaws.FleetOverride{Type: family + ".xlarge", Zone: zone, Weight: heavy})
 		}
-		config.Overrides = append(config.Overrides, cloudtest.FleetOverride{Type: family + ".large", Zone: zone})
+		config.Overrides = append(config.Overrides, fakeaws.FleetOverride{Type: family + ".large", Zone: zone})
 	}
 	r.note("%+v", config)
-	fleet := r.world.AWS().AddFleet(config)
+	fleet := fakeaws.In(r.world).AddFleet(config)
 	p.keys, p.size = "fleet_id="+fleet.ID(), fleet.Target
 	return p
 }
 
 func (r *run) addASG(index, size int) *pool {
 	p, family, market := r.ec2Pool("asg", index)
-	config := cloudtest.ASGConfig{
+	config := fakeaws.ASGConfig{
 		Name: p.name, Zones: p.zones, Desired: size, Market: market, Node: batch,
-		Types:      []cloudtest.ASGType{{Name: family + ".large"}},
+		Types:      []fakeaws.ASGType{{Name: family + ".large"}},
 		LaunchHook: pick(r, 0, 0, r.seconds(1, 40)), TerminateHook: pick(r, 0, 0, r.seconds(1, 40)),
 	}
 	if p.weighted = r.oneIn(4); p.weighted {
-		config.Types = []cloudtest.ASGType{{Name: family + ".xlarge", Weight: heavy}, {Name: family + ".large", Weight: 1}}
+		config.Types = []fakeaws.ASGType{{Name: family + ".xlarge", Weight: heavy}, {Name: family + ".large", Weight: 1}}
 	}
 	if r.oneIn(2) {
 		config.Suspended = []string{"AZRebalance"}
 	}
 	p.rebalances = len(p.zones) > 1 && config.Suspended == nil
 	r.note("%+v", config)
-	asg := r.world.AWS().AddASG(config)
+	asg := fakeaws.In(r.world).AddASG(config)
 	p.keys, p.size, p.setNode = "aws_asg_name="+p.name, asg.Desired, asg.SetNode
 	p.launchLate = func() { asg.Launch(maxDemand, 0) }
 	p.untidy = func() string {
@@ -165,15 +167,15 @@ func (r *run) addASG(index, size int) *pool {
 // vary sets every switch of the fakes for what the clouds leave undocumented.
 func (r *run) vary() {
 	flip := func() bool { return r.oneIn(2) }
-	gce := cloudtest.ComputeBehavior{
+	gce := fakegce.Behavior{
 		StockRole: flip(), OperationDelay: r.maybe(r.seconds(0, 4)), ReadLag: r.maybe(r.seconds(0, 5)),
 		ErrorsOnlyInListErrors: r.oneIn(4), StaleLastAttempt: flip(), Flicker: flip(), ErrorDetails: flip(),
 		OmitTargetStatus: flip(), ShuffleErrors: flip(), PartialErrorURLs: flip(),
 		InvalidDeleteFailsOperation: flip(), SkippedDeletesLowerSize: flip(), ReplacementDeleteKeepsSize: r.oneIn(4),
 		RepeatGetsNewOperation: flip(), RandomVictims: flip(), PinnedSlots: flip(), NoRebalanceIntoDryZone: flip(),
 	}
-	aws := cloudtest.AWSBehavior{
-		PageSize: pick(r, 0, 0, 6), ListLag: r.maybe(r.seconds(0, 45)), Fillers: cloudtest.FillerOrder(r.dice.IntN(4)), EchoZone: flip(),
+	aws := fakeaws.Behavior{
+		PageSize: pick(r, 0, 0, 6), ListLag: r.maybe(r.seconds(0, 45)), Fillers: fakeaws.FillerOrder(r.dice.IntN(4)), EchoZone: flip(),
 		FleetListLag: r.maybe(r.seconds(0, 10)), HistoryLag: r.maybe(30 * time.Second), Modify: r.maybe(r.seconds(0, 5)),
 		SilentHistory: r.oneIn(6), NoErrorStatus: r.oneIn(6), TrueLastEvaluatedTime: flip(), OnlyTotalTarget: flip(), KeepTerminationPolicy: flip(),
 		ASGReaction: r.maybe(r.seconds(0, 5)), ASGPending: r.maybe(r.seconds(0, 10)), BareActivityMessages: flip(),
@@ -183,6 +185,6 @@ func (r *run) vary() {
 	r.decrementByOne = aws.DecrementByOne
 	r.note("%+v", gce)
 	r.note("%+v", aws)
-	r.world.Compute().SetBehavior(gce)
-	r.world.AWS().SetBehavior(aws)
+	fakegce.In(r.world).SetBehavior(gce)
+	fakeaws.In(r.world).SetBehavior(aws)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
@@ -115,7 +117,7 @@ func (r *run) troublingNomad(by int) {
 }
 
 func (r *run) freshLaunches(p *pool) (n int) {
-	for _, instance := range r.world.AWS().Instances() {
+	for _, instance := range fakeaws.In(r.world).Instances() {
 		if instance.State == "pending" && p.owns(cloudtest.Machine{Type: instance.Type}) {
 			n++
 		}
@@ -129,7 +131,7 @@ func (r *run) freshLaunches(p *pool) (n int) {
 }
 
 func (r *run) isUntouchable(m cloudtest.Machine) bool {
-	return slices.ContainsFunc(r.untouchable, func(n cloudtest.Node) bool { return n.MachineID == m.ID })
+	return slices.ContainsFunc(r.untouchable, func(n fakenomad.Node) bool { return n.MachineID == m.ID })
 }
 
 // pass lets time go by.
@@ -144,7 +146,7 @@ func (r *run) checkRules() {
 	r.books.Lock()
 	defer r.books.Unlock()
 	for _, n := range r.untouchable {
-		if now, ok := r.world.Nomad().Node(n.ID); !ok || now.LastDrain != nil || !now.Eligible {
+		if now, ok := fakenomad.In(r.world).Node(n.ID); !ok || now.LastDrain != nil || !now.Eligible {
 			r.broke("node %s was touched, and is the agent's own or of no pool", n.ID)
 		}
 	}
@@ -252,7 +254,7 @@ func (r *run) goal(g *group) int {
 		}
 	} else if !r.books.nomadInDoubt() {
 		// Read through the API, it would meet the faults and use up their dice.
-		for path, items := range r.world.Nomad().Variables() {
+		for path, items := range fakenomad.In(r.world).Variables() {
 			if read := new(ledger.Group); strings.Contains(path, "/groups/"+g.name) && json.Unmarshal([]byte(items["record"]), read) == nil {
 				record = read
 			}
@@ -290,7 +292,7 @@ func (r *run) requested(g *group) int {
 func (r *run) leaving(g *group) int {
 	units := 0
 	for _, m := range r.world.Machines() {
-		node, joined := r.world.Nomad().Node(m.NodeID)
+		node, joined := fakenomad.In(r.world).Node(m.NodeID)
 		if (joined && !node.Eligible || !joined && time.Since(m.Started) > joinTimeout) && g.owns(m) {
 			units += weight(m)
 		}

@@ -12,6 +12,9 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 const (
@@ -92,7 +95,7 @@ func (r *run) addGroup(name string, pools int) {
 	}}
 	if g.policy.Driver == "aws-asg" && r.oneIn(3) && len(r.groups) == 0 && name == class {
 		r.note("the role is the stock target's")
-		r.world.AWS().AllowOnly(cloudtest.StockASGActions()...)
+		fakeaws.In(r.world).AllowOnly(fakeaws.StockASGActions()...)
 	}
 	r.groups = append(r.groups, g)
 	for range pools {
@@ -108,7 +111,7 @@ func (r *run) addGroup(name string, pools int) {
 // addUntouchables runs the agent on one of the group's own nodes, and adds
 // machines of no pool that have the same class and are the selectors' favourites.
 func (r *run) addUntouchables() {
-	nomad := r.world.Nomad()
+	nomad := fakenomad.In(r.world)
 	if own := nomad.Nodes(); len(own) > 0 && len(r.groups) == 1 && r.oneIn(3) {
 		node := pick(r, own...)
 		r.note("the agent runs on node %s", node.ID)
@@ -122,11 +125,11 @@ func (r *run) addUntouchables() {
 	}
 	members, idle := len(nomad.Nodes()), cloudtest.NodeConfig{Class: class, Idle: true}
 	if r.groups[0].policy.Driver == "gce-mig" {
-		r.world.Compute().AddMIG(cloudtest.MIGConfig{
-			Project: "acme", Zone: gceZones[0], Name: "other", Size: 1, Node: idle, Template: cloudtest.InstanceTemplate{MachineType: "e2-standard-2"},
+		fakegce.In(r.world).AddMIG(fakegce.MIGConfig{
+			Project: "acme", Zone: gceZones[0], Name: "other", Size: 1, Node: idle, Template: fakegce.InstanceTemplate{MachineType: "e2-standard-2"},
 		})
 	} else {
-		r.world.AWS().AddInstances(1, cloudtest.EC2Instance{Type: "g5.2xlarge", Zone: awsZones[0]}, idle)
+		fakeaws.In(r.world).AddInstances(1, fakeaws.EC2Instance{Type: "g5.2xlarge", Zone: awsZones[0]}, idle)
 	}
 	r.untouchable = append(r.untouchable, nomad.Nodes()[members:]...)
 }
@@ -165,7 +168,7 @@ func (r *run) startPolicies() {
 func (r *run) joined() int {
 	units := 0
 	for _, m := range r.world.Machines() {
-		if node, ok := r.world.Nomad().Node(m.NodeID); ok && node.Eligible && node.Status == "ready" &&
+		if node, ok := fakenomad.In(r.world).Node(m.NodeID); ok && node.Eligible && node.Status == "ready" &&
 			slices.ContainsFunc(r.groups, func(g *group) bool { return g.owns(m) }) {
 			units += weight(m)
 		}

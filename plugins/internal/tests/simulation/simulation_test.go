@@ -19,6 +19,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 var (
@@ -72,7 +73,7 @@ type run struct {
 	stateDir               string
 	dryRun, decrementByOne bool
 	// untouchable are the nodes that must never be drained or lose their machine.
-	untouchable []cloudtest.Node
+	untouchable []fakenomad.Node
 	// rebalanceable is the agent's machine, if its cloud may end it of its own
 	// accord. The fakes tell that from an end that we provoked.
 	rebalanceable string

@@ -11,6 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 // trouble starts something, and gives what ends it, or nil.
@@ -115,7 +118,7 @@ func (r *run) restockDuringAWrite() func() {
 
 func (r *run) service() cloudtest.Service {
 	return map[string]cloudtest.Service{
-		"gce-mig": cloudtest.ServiceCompute, "aws-asg": cloudtest.ServiceAutoScaling, "aws-ec2-fleet": cloudtest.ServiceEC2,
+		"gce-mig": fakegce.Service, "aws-asg": fakeaws.ServiceAutoScaling, "aws-ec2-fleet": fakeaws.ServiceEC2,
 	}[pick(r, r.groups...).policy.Driver]
 }
 
@@ -123,11 +126,11 @@ func (r *run) inject(f cloudtest.Fault) func() {
 	r.note("fault: %s writes=%t chance=%g times=%d after_effect=%t delay=%s hang=%t drop=%t status=%d",
 		f.Service, f.WritesOnly, f.Chance, f.Times, f.AfterEffect, f.Delay, f.Hang, f.Drop, f.Status)
 	lift := r.world.Inject(f)
-	if f.Service == cloudtest.ServiceNomad {
+	if f.Service == fakenomad.Service {
 		r.troublingNomad(1)
 	}
 	return func() {
-		if f.Service == cloudtest.ServiceNomad {
+		if f.Service == fakenomad.Service {
 			r.troublingNomad(-1)
 		}
 		r.note("the fault of %s is lifted", f.Service)
@@ -145,18 +148,18 @@ func (r *run) failCalls() func() {
 
 func (r *run) loseReplies() func() {
 	return r.inject(cloudtest.Fault{
-		Service: pick(r, r.service(), r.service(), cloudtest.ServiceNomad), WritesOnly: true, Times: r.between(1, 3),
+		Service: pick(r, r.service(), r.service(), fakenomad.Service), WritesOnly: true, Times: r.between(1, 3),
 		AfterEffect: true, Drop: r.oneIn(2), Hang: r.oneIn(6), Status: http.StatusInternalServerError,
 	})
 }
 
 func (r *run) slowDown() func() {
-	return r.inject(cloudtest.Fault{Service: pick(r, r.service(), cloudtest.ServiceNomad), Chance: 0.5, AfterEffect: r.oneIn(2), Delay: r.seconds(0, 3)})
+	return r.inject(cloudtest.Fault{Service: pick(r, r.service(), fakenomad.Service), Chance: 0.5, AfterEffect: r.oneIn(2), Delay: r.seconds(0, 3)})
 }
 
 func (r *run) nomadOutage() func() {
 	return r.inject(cloudtest.Fault{
-		Service: cloudtest.ServiceNomad, WritesOnly: r.oneIn(4), Chance: pick(r, 0.3, 1), Hang: r.oneIn(4), Status: http.StatusInternalServerError,
+		Service: fakenomad.Service, WritesOnly: r.oneIn(4), Chance: pick(r, 0.3, 1), Hang: r.oneIn(4), Status: http.StatusInternalServerError,
 	})
 }
 
@@ -197,8 +200,8 @@ func (r *run) loseLedger() {
 	if r.stateDir != "" {
 		assert.NoError(r, os.RemoveAll(r.stateDir))
 	}
-	for _, path := range slices.Sorted(maps.Keys(r.world.Nomad().Variables())) {
-		r.world.Nomad().SetVariable(path, map[string]string{"record": "{"})
+	for _, path := range slices.Sorted(maps.Keys(fakenomad.In(r.world).Variables())) {
+		fakenomad.In(r.world).SetVariable(path, map[string]string{"record": "{"})
 	}
 }
 

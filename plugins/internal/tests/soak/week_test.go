@@ -21,6 +21,9 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 func TestMain(m *testing.M) {
@@ -42,15 +45,15 @@ type keys = map[string]string
 // a policy that stays all week.
 var pools = map[string]func(w *cloudtest.World, name string) keys{
 	"gce-mig": func(w *cloudtest.World, name string) keys {
-		w.Compute().AddMIG(cloudtest.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Node: cloudtest.NodeConfig{Class: name}})
+		fakegce.In(w).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Node: cloudtest.NodeConfig{Class: name}})
 		return keys{"project": "acme", "zone": gceZone, "mig_name": name}
 	},
 	"aws-asg": func(w *cloudtest.World, name string) keys {
-		w.AWS().AddASG(cloudtest.ASGConfig{Name: name, Zones: []string{awsZone}, Node: cloudtest.NodeConfig{Class: name}})
+		fakeaws.In(w).AddASG(fakeaws.ASGConfig{Name: name, Zones: []string{awsZone}, Node: cloudtest.NodeConfig{Class: name}})
 		return keys{"aws_asg_name": name}
 	},
 	"aws-ec2-fleet": func(w *cloudtest.World, name string) keys {
-		w.AWS().AddLaunchTemplate(cloudtest.LaunchTemplate{Region: "us-east-1", Name: name, Node: cloudtest.NodeConfig{Class: name}})
+		fakeaws.In(w).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: "us-east-1", Name: name, Node: cloudtest.NodeConfig{Class: name}})
 		return keys{"launch_template_name": name, "instance_types": "m5.large", "subnet_ids": "subnet-a"}
 	},
 }
@@ -65,7 +68,7 @@ type week struct {
 func TestBenchAWeekLeavesNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Create: 5 * time.Second, Join: 20 * time.Second, Drain: 5 * time.Second}})
-		world.AWS().AddSubnet("subnet-a", awsZone)
+		fakeaws.In(world).AddSubnet("subnet-a", awsZone)
 		w := &week{T: t, world: world, agent: virtual.Start(t, world, 1, nil)}
 		passing := map[string]keys{}
 		for driver, addPool := range pools {
@@ -120,7 +123,7 @@ func (w *week) shift(name string, passing map[string]keys) {
 	time.Sleep(5 * time.Minute)
 	w.stock(-1)
 	time.Sleep(15 * time.Minute)
-	require.Equal(w, 2*len(pools)*peak, w.world.Nomad().Schedulable(""))
+	require.Equal(w, 2*len(pools)*peak, fakenomad.In(w.world).Schedulable(""))
 
 	w.demand.Store(0)
 	time.Sleep(10 * time.Minute)
@@ -142,8 +145,8 @@ func (w *week) ledgerEntries() (n int) {
 }
 
 func (w *week) stock(machines int) {
-	w.world.AWS().SetStock(cloudtest.EC2Offering{}, machines)
-	w.world.Compute().SetStock(gceZone, "n2d-standard-4", false, machines)
+	fakeaws.In(w.world).SetStock(fakeaws.EC2Offering{}, machines)
+	fakegce.In(w.world).SetStock(gceZone, "n2d-standard-4", false, machines)
 }
 
 // pluginsHeap estimates the live bytes that were allocated neither by the fakes

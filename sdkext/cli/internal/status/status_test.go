@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -142,6 +143,7 @@ func TestEmptyIsNotUnreadable(t *testing.T) {
 
 func TestTheNomadLedger(t *testing.T) {
 	world := cloudtest.New(t, cloudtest.Config{})
+	fakenomad.In(world)
 	server := httptest.NewServer(world)
 	defer server.Close()
 	t.Setenv("NOMAD_ADDR", server.URL)
@@ -168,6 +170,6 @@ func TestTheNomadLedger(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, Read(t.Context(), sources).Groups, 1)
 
-	world.Inject(cloudtest.Fault{Service: cloudtest.ServiceNomad, Status: http.StatusForbidden})
+	world.Inject(cloudtest.Fault{Service: fakenomad.Service, Status: http.StatusForbidden})
 	assert.Contains(t, text(t, Read(t.Context(), sources)), "cannot be read: Unexpected response code: 403")
 }

@@ -1,0 +1,201 @@
+package fakeaws
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	asgLaunchCause  = "an instance was started in response to a difference between desired and actual capacity"
+	asgScaleInCause = "an instance was taken out of service in response to a difference between desired and actual capacity"
+
+	asgSuspendsAfter = 24 * time.Hour
+)
+
+// asgFlight is an attempt to launch whose outcome is not yet known.
+type asgFlight struct{ units int }
+
+type asgShedding struct {
+	// blame is empty if no client lowered the desired capacity.
+	blame string
+	// blocked is set once the group has logged that protection stops it.
+	blocked bool
+}
+
+// setDesired takes the client's action, or "" for someone else's.
+func (g *ASG) setDesired(n int, action string) {
+	switch {
+	case n > g.config.Desired:
+		g.pause = 0
+	case n < g.config.Desired && action == "":
+		g.shedding = &asgShedding{}
+	case n < g.config.Desired:
+		g.shedding = &asgShedding{blame: "its group's termination policy, after " + action + " lowered the desired capacity"}
+	}
+	g.config.Desired = n
+	g.react()
+}
+
+// react folds any number of changes into one look at the group.
+func (g *ASG) react() {
+	if g.reacting {
+		return
+	}
+	g.reacting = true
+	g.region.w.After(g.region.behavior.ASGReaction, func() {
+		g.reacting = false
+		g.shed()
+		g.grow()
+		g.planRebalance()
+	})
+}
+
+func (g *ASG) grow() {
+	flight := &asgFlight{g.config.Desired - g.capacity - g.inFlight}
+	if flight.units <= 0 || g.pause != 0 || !g.runs("Launch") {
+		return
+	}
+	g.flights, g.inFlight = append(g.flights, flight), g.inFlight+flight.units
+	g.region.w.After(g.region.w.Delays().Create, func() {
+		g.flights = slices.DeleteFunc(g.flights, func(f *asgFlight) bool { return f == flight })
+		g.inFlight -= flight.units
+		if g.launch(g.zones, flight.units) < flight.units {
+			g.backOff()
+		}
+		g.react()
+	})
+}
+
+// recallFlights takes up to the units out of the attempts under way.
+func (g *ASG) recallFlights(units int) {
+	for _, f := range g.flights {
+		n := min(units, f.units)
+		f.units, g.inFlight, units = f.units-n, g.inFlight-n, units-n
+	}
+}
+
+// launch fills the emptiest zones first, logs a failure for each zone that has
+// no room, and returns the units that it got.
+func (g *ASG) launch(zones []*asgZone, units int) (got int) {
+	for zones = slices.Clone(zones); got < units && len(zones) > 0; {
+		z := emptiestZone(zones)
+		spec, err := g.reserveIn(z)
+		if err != nil {
+			g.logFailure(z, err)
+			zones = slices.DeleteFunc(zones, func(other *asgZone) bool { return other == z })
+			continue
+		}
+		g.land(z, spec)
+		got += int(spec.weight)
+	}
+	return got
+}
+
+func (g *ASG) reserveIn(z *asgZone) (_ *launchSpec, first *awsError) {
+	for _, spec := range z.specs {
+		err := g.region.reserve(spec, g.config.Market)
+		if err == nil {
+			return spec, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
+}
+
+func (g *ASG) backOff() {
+	w := g.region.w
+	if g.failingSince.IsZero() {
+		g.failingSince = w.Now()
+	} else if w.Now().Sub(g.failingSince) >= asgSuspendsAfter {
+		g.suspendAsAWS()
+	}
+	pause := g.region.nextSerial()
+	g.pause = pause
+	w.After(w.Delays().Retry, func() {
+		if g.pause != pause {
+			return
+		}
+		g.pause = 0
+		if g.capacity >= g.config.Desired {
+			g.failingSince = time.Time{}
+		}
+		g.react()
+	})
+}
+
+func (g *ASG) shed() {
+	s := g.shedding
+	if s == nil || !g.runs("Terminate") {
+		return
+	}
+	g.removeExcess(nil, s.blame, asgScaleInCause)
+	switch excess := g.capacity - g.config.Desired; {
+	case excess+g.inFlight < g.lightest:
+		g.shedding = nil
+	case excess >= g.lightest && g.unprotected == 0 && !s.blocked:
+		s.blocked = true
+		const message = "Could not scale to desired capacity because all remaining instances are protected from scale-in."
+		g.finish(g.begin("InProgress", message, asgScaleInCause, nil), "Cancelled", message)
+	}
+}
+
+// removeExcess terminates the oldest unprotected members, of one zone or of
+// any, but never goes below the desired capacity.
+func (g *ASG) removeExcess(from *asgZone, blame, cause string) {
+	for _, m := range g.members {
+		excess := g.capacity - g.config.Desired
+		if excess < g.lightest || g.unprotected == 0 {
+			return
+		}
+		spared := m.protected || m.pending() && g.region.behavior.ScaleInSparesPending
+		if m.counts() && !spared && m.units() <= excess && (from == nil || from == m.zone) {
+			g.terminate(m, blame, cause)
+		}
+	}
+}
+
+func byZoneCapacity(a, b *asgZone) int       { return cmp.Compare(a.capacity, b.capacity) }
+func emptiestZone(zones []*asgZone) *asgZone { return slices.MinFunc(zones, byZoneCapacity) }
+func fullestZone(zones []*asgZone) *asgZone  { return slices.MaxFunc(zones, byZoneCapacity) }
+
+func (g *ASG) skew() int { return fullestZone(g.zones).capacity - emptiestZone(g.zones).capacity }
+
+func (g *ASG) mayRebalance() bool {
+	settled := g.inFlight == 0 && g.capacity >= g.config.Desired && g.capacity-g.config.Desired < g.heaviest
+	return settled && g.skew() > g.heaviest && g.runs("AZRebalance") && g.runs("Launch") && g.runs("Terminate")
+}
+
+func (g *ASG) planRebalance() {
+	if g.skew() <= g.heaviest {
+		g.skewedBy = ""
+	}
+	if g.rebalancing || !g.mayRebalance() {
+		return
+	}
+	g.rebalancing = true
+	g.region.w.After(g.region.w.Delays().Retry, func() {
+		g.rebalancing = false
+		if g.mayRebalance() {
+			g.rebalance()
+		}
+		g.react()
+	})
+}
+
+// rebalance launches first, so a zone without stock makes a full group log failures.
+func (g *ASG) rebalance() {
+	from, movable := fullestZone(g.zones), 0
+	for _, m := range g.members {
+		if m.zone == from && m.lifecycleState == asgInService && !m.protected {
+			movable += m.units()
+		}
+	}
+	blame := ""
+	if g.skewedBy != "" {
+		blame = "AZRebalance, after the zones were unbalanced by " + g.skewedBy
+	}
+	if g.launch([]*asgZone{emptiestZone(g.zones)}, min(movable, g.skew()/2)) > 0 {
+		g.removeExcess(from, blame, "instances were launched to balance instances in zones, and an instance was taken out of service")
+	}
+}
