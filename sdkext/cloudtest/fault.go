@@ -24,7 +24,7 @@ type Fault struct {
 	Times int
 
 	// Before runs just ahead of the call, and may use the World. It is the
-	// place to stage a race or a crash.
+	// place to arrange a race or a crash.
 	Before func(Call)
 	// AfterEffect lets the call take effect first, so that what follows hits
 	// only the reply.

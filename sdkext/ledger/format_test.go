@@ -35,7 +35,7 @@ func fixture[T any](t *testing.T, path string) (record T) {
 func TestFormat1RecordsOpenWhole(t *testing.T) {
 	// Where a record lies is part of the format.
 	const groupAt, demandAt = "groups/batch-4bb24efc96", "demand/batch-4bb24efc96/cpu-68ab84f7c6"
-	s := &stage{T: t}
+	s := &setup{T: t}
 	fileBackend(s)
 	s.plant(groupAt, readFile(s, frozenGroup))
 	s.plant(demandAt, readFile(s, frozenDemand))

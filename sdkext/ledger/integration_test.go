@@ -17,7 +17,7 @@ func TestIntegrationVariablesOnRealNomad(t *testing.T) {
 	nomad := testbed.StartNomad(t)
 	withRules := func(rules string) backend {
 		token := nomad.Token(t, rules)
-		return func(s *stage) {
+		return func(s *setup) {
 			// Virtual time stands still while a connection is open, so no call can
 			// time out on a loaded machine, and none may stay open.
 			transport := &http.Transport{DisableKeepAlives: true}
@@ -36,7 +36,7 @@ func TestIntegrationVariablesOnRealNomad(t *testing.T) {
 	documented := withRules(testbed.DocumentedPolicy(t))
 	runSuite(t, storeSuite, documented)
 	runSuite(t, variablesSuite, documented)
-	runSuite(t, map[string]func(*stage){"a token without variables gives one warning": func(s *stage) {
+	runSuite(t, map[string]func(*setup){"a token without variables gives one warning": func(s *setup) {
 		l := s.open()
 		for goal := range 3 {
 			assert.Nil(s, l.Group(s.Context(), "batch"))

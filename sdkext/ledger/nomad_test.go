@@ -12,7 +12,7 @@ import (
 )
 
 // variablesSuite is what only a store across a network must do.
-var variablesSuite = map[string]func(*stage){
+var variablesSuite = map[string]func(*setup){
 	"a second writer is reported":          secondWriterIsReported,
 	"a slow write cannot undo a later one": slowWriteCannotUndoALaterOne,
 	"a lost reply is not a conflict":       lostReplyIsNotAConflict,
@@ -23,7 +23,7 @@ var variablesSuite = map[string]func(*stage){
 }
 
 // interceptOnce hands the next call with the method to f.
-func (s *stage) interceptOnce(method string, f func(*http.Request) (*http.Response, error)) {
+func (s *setup) interceptOnce(method string, f func(*http.Request) (*http.Response, error)) {
 	s.intercept = func(r *http.Request) (*http.Response, error) {
 		if r.Method != method {
 			return s.nomad.RoundTrip(r)
@@ -33,11 +33,11 @@ func (s *stage) interceptOnce(method string, f func(*http.Request) (*http.Respon
 	}
 }
 
-func (s *stage) putGoal(l *Ledger, goal int) {
+func (s *setup) putGoal(l *Ledger, goal int) {
 	l.PutGroup(s.Context(), Group{Name: "batch", Goal: goal})
 }
 
-func secondWriterIsReported(s *stage) {
+func secondWriterIsReported(s *setup) {
 	first, second := s.open(), s.open()
 	s.putGoal(first, 1)
 	s.putGoal(second, 2)
@@ -49,7 +49,7 @@ func secondWriterIsReported(s *stage) {
 	assert.Equal(s, 3, s.group("batch").Goal, "a standby that takes over must not be locked out")
 }
 
-func slowWriteCannotUndoALaterOne(s *stage) {
+func slowWriteCannotUndoALaterOne(s *setup) {
 	l := s.open()
 	s.putGoal(l, 1)
 	var slow *http.Request
@@ -67,7 +67,7 @@ func slowWriteCannotUndoALaterOne(s *stage) {
 	assert.Equal(s, 3, s.group("batch").Goal)
 }
 
-func lostReplyIsNotAConflict(s *stage) {
+func lostReplyIsNotAConflict(s *setup) {
 	l := s.open()
 	s.putGoal(l, 1)
 	s.interceptOnce(http.MethodPut, func(r *http.Request) (*http.Response, error) {
@@ -82,7 +82,7 @@ func lostReplyIsNotAConflict(s *stage) {
 }
 
 // One group's loop reads a record while another, in the same process, writes it.
-func slowReadIsNotAConflict(s *stage) {
+func slowReadIsNotAConflict(s *setup) {
 	l := s.open()
 	for _, goal := range []int{1, 3} { // The first read finds nothing.
 		s.interceptOnce(http.MethodGet, func(r *http.Request) (*http.Response, error) {
@@ -96,7 +96,7 @@ func slowReadIsNotAConflict(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func pruningSparesARevivedRecord(s *stage) {
+func pruningSparesARevivedRecord(s *setup) {
 	l := s.open()
 	s.putGoal(l, 1)
 	time.Sleep(25 * time.Hour)
@@ -108,7 +108,7 @@ func pruningSparesARevivedRecord(s *stage) {
 	assert.Equal(s, 2, s.group("batch").Goal)
 }
 
-func unchangedRecordsAreNotReadAgain(s *stage) {
+func unchangedRecordsAreNotReadAgain(s *setup) {
 	writer, reader := s.open(), s.open()
 	for _, name := range []string{"batch", "db", "web"} {
 		writer.PutGroup(s.Context(), Group{Name: name})
@@ -127,7 +127,7 @@ func unchangedRecordsAreNotReadAgain(s *stage) {
 	assert.Equal(s, 1, reads)
 }
 
-func hangingStoreCostsLittleTime(s *stage) {
+func hangingStoreCostsLittleTime(s *setup) {
 	l, began := s.open(), time.Now()
 	s.intercept = func(r *http.Request) (*http.Response, error) {
 		<-r.Context().Done()

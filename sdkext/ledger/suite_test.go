@@ -17,7 +17,7 @@ import (
 const interval = 10 * time.Second
 
 // storeSuite is what every store must do.
-var storeSuite = map[string]func(*stage){
+var storeSuite = map[string]func(*setup){
 	"round trip":                       roundTrip,
 	"writes on change and heartbeat":   writesOnChangeAndHeartbeat,
 	"a successor takes over":           successorTakesOver,
@@ -40,7 +40,7 @@ func TestVariablesOnFakeNomad(t *testing.T) {
 	runSuite(t, variablesSuite, fakeNomadBackend)
 }
 
-func roundTrip(s *stage) {
+func roundTrip(s *setup) {
 	writer, reader := s.open(), s.open()
 	assert.Nil(s, reader.Group(s.Context(), "batch"))
 	assert.Empty(s, s.groupNames(reader))
@@ -68,7 +68,7 @@ func roundTrip(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func writesOnChangeAndHeartbeat(s *stage) {
+func writesOnChangeAndHeartbeat(s *setup) {
 	l := s.open()
 	counted := &countingStore{store: l.store}
 	l.store = counted
@@ -87,7 +87,7 @@ func writesOnChangeAndHeartbeat(s *stage) {
 	assert.Equal(s, 6, counted.puts)
 }
 
-func successorTakesOver(s *stage) {
+func successorTakesOver(s *setup) {
 	s.open().PutGroup(s.Context(), Group{Name: "batch", Goal: 1})
 	s.open().PutGroup(s.Context(), Group{Name: "batch", Goal: 2})
 	assert.Equal(s, 2, s.group("batch").Goal)
@@ -95,7 +95,7 @@ func successorTakesOver(s *stage) {
 }
 
 // The groups of one plugin share a Ledger, and each reads the others' records.
-func readersNeverSeeHalfARecord(s *stage) {
+func readersNeverSeeHalfARecord(s *setup) {
 	const rounds = 15
 	l, names := s.open(), []string{"a", "b", "c"}
 	var loops sync.WaitGroup
@@ -118,7 +118,7 @@ func readersNeverSeeHalfARecord(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func largeRecordShedsDetail(s *stage) {
+func largeRecordShedsDetail(s *setup) {
 	l, whole := s.open(), fixture[Group](s.T, frozenGroup)
 	put := func(change func(*Group)) *Group {
 		g := whole
@@ -151,7 +151,7 @@ func largeRecordShedsDetail(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func recordThatCannotFit(s *stage) {
+func recordThatCannotFit(s *setup) {
 	l := s.open()
 	for goal := range 3 {
 		l.PutGroup(s.Context(), Group{Name: "huge", Goal: goal, NotReady: strings.Repeat("x", maxRecordSize)})
@@ -161,7 +161,7 @@ func recordThatCannotFit(s *stage) {
 	s.requireOneWarning("over the limit")
 }
 
-func oddNames(s *stage) {
+func oddNames(s *setup) {
 	long := strings.Repeat("n", 127)
 	names := []string{
 		"", ".", "..", "../up", "/root", "a/b", "a_b", "a b", `a\b`, "A_B", "a.json", "nul", "-", "~", "*", "a?b#c%2F", "line\nbreak",
@@ -183,7 +183,7 @@ func oddNames(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func goesStaleAndIsThenDeleted(s *stage) {
+func goesStaleAndIsThenDeleted(s *setup) {
 	l := s.open()
 	publish := func(group, check string) {
 		l.PutGroup(s.Context(), Group{Name: group, Interval: interval})
@@ -214,7 +214,7 @@ func goesStaleAndIsThenDeleted(s *stage) {
 }
 
 // A policy that was disabled for a day is enabled again.
-func deletedRecordIsPutBack(s *stage) {
+func deletedRecordIsPutBack(s *setup) {
 	l := s.open()
 	l.PutGroup(s.Context(), Group{Name: "batch"})
 	time.Sleep(25 * time.Hour)
@@ -226,7 +226,7 @@ func deletedRecordIsPutBack(s *stage) {
 	assert.Empty(s, s.log.lines())
 }
 
-func unreachableGivesOneWarning(s *stage) {
+func unreachableGivesOneWarning(s *setup) {
 	l := s.open()
 	l.PutGroup(s.Context(), Group{Name: "batch", Goal: 1})
 	mend := s.cutOff()
@@ -250,14 +250,14 @@ func unreachableGivesOneWarning(s *stage) {
 	assert.Len(s, s.log.lines(), 2, "a new outage is news")
 }
 
-func corruptGivesOneWarning(s *stage) {
+func corruptGivesOneWarning(s *setup) {
 	whole := string(readFile(s, frozenGroup))
 	for i, data := range []string{" ", "null", "[]", "{}", "\x00\x01", whole[:len(whole)/2], `{"format":1,"goal":"many"}`} {
 		s.unusable(fmt.Sprint("corrupt-", i), data, "is corrupt")
 	}
 }
 
-func newerFormatGivesOneWarning(s *stage) {
+func newerFormatGivesOneWarning(s *setup) {
 	s.unusable("alike", `{"format":2,"name":"alike","goal":7}`, "newer release")
 	s.unusable("unlike", `{"format":2,"goal":{"units":7}}`, "newer release")
 	for _, line := range s.log.lines() {
@@ -267,7 +267,7 @@ func newerFormatGivesOneWarning(s *stage) {
 
 // unusable checks that a record is passed over with one warning, is not
 // deleted, and does not get in the way of its writer or of other records.
-func (s *stage) unusable(name, data, diagnosis string) {
+func (s *setup) unusable(name, data, diagnosis string) {
 	l, warned := s.open(), len(s.log.lines())
 	l.PutGroup(s.Context(), Group{Name: "sound"})
 	s.plant(groupKey(name), []byte(data))
@@ -287,7 +287,7 @@ func (s *stage) unusable(name, data, diagnosis string) {
 	assert.Len(s, s.log.lines(), warned+1, data)
 }
 
-func unknownFieldsAreNotAWarning(s *stage) {
+func unknownFieldsAreNotAWarning(s *setup) {
 	s.plant(groupKey("batch"), []byte(`{"format":1,"name":"batch","goal":7,"added_later":{"a":[1]}}`))
 	assert.Equal(s, 7, s.group("batch").Goal)
 	assert.Empty(s, s.log.lines())

@@ -208,7 +208,7 @@ func (g *ASG) Remove() {
 
 // Launch makes up to n of the launches that the group is short of succeed,
 // whatever the stock, and land after a delay. With no delay, in a [cloudtest.Fault]'s
-// Before, it stages a launch that lands between a client's read and its write.
+// Before, it arranges a launch that lands between a client's read and its write.
 func (g *ASG) Launch(n int, landsAfter time.Duration) {
 	g.operate(func() {
 		for range n {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestErrorsAtStartUpDoNotKillThePolicy(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	lift := s.world.Inject(cloudtest.Fault{Service: fakegce.Service, Status: 503})
 	s.run(zonal(nil))
@@ -29,7 +29,7 @@ func TestErrorsAtStartUpDoNotKillThePolicy(t *testing.T) {
 }
 
 func TestDroppedConnectionsDoNotRestartThePolicyManager(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.run(zonal(nil))
 	for complaint, fault := range map[string]cloudtest.Fault{
@@ -49,7 +49,7 @@ func TestDroppedConnectionsDoNotRestartThePolicyManager(t *testing.T) {
 }
 
 func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(4)
 	// A live target would withdraw these two refused slots unasked.
@@ -69,7 +69,7 @@ func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 }
 
 func TestAReloadKeepsTheHolds(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(3)
 	s.run(zonal(endlessHolds))
@@ -89,7 +89,7 @@ func TestAReloadKeepsTheHolds(t *testing.T) {
 }
 
 func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	pools := keys{}
 	for i, zone := range gceZones {
 		name := fmt.Sprint("zone", i)

@@ -14,7 +14,7 @@ func TestAnASGOutOfCapacityNamesTheCauseAndShrinksOnAStockPolicy(t *testing.T) {
 	t.Parallel()
 	for name, actions := range map[string][]string{"on the stock role": fakeaws.StockASGActions(), "with protection": {"*"}} {
 		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
+			s := newSetup(t)
 			s.aws.AllowOnly(actions...)
 			group := s.aws.AddASG(fakeaws.ASGConfig{Name: "workers", Zones: awsZones[:1], Desired: 4, Node: batch})
 			s.aws.SetStock(fakeaws.EC2Offering{}, 2)

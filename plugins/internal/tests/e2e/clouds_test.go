@@ -28,7 +28,7 @@ var (
 )
 
 // addMIG fills in what most groups share.
-func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
+func (s *setup) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 	config.Project, config.Name = "acme", cmp.Or(config.Name, "workers")
 	config.Node.Class = cmp.Or(config.Node.Class, class)
 	if config.Zones == nil {
@@ -38,14 +38,14 @@ func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 }
 
 // quota sets the region's N2D quota in VMs.
-func (s *stage) quota(vms int) { s.gce.SetQuota(gceRegion, "N2D_CPUS", 4*vms) }
+func (s *setup) quota(vms int) { s.gce.SetQuota(gceRegion, "N2D_CPUS", 4*vms) }
 
 func zonal(extra keys) rig.Policy {
 	return policy("gce-mig", keys{"project": "acme", "zone": zoneB, "mig_name": "workers"}.With(extra))
 }
 
 // addLaunchTemplate adds "nomad-client", and subnet-0a to subnet-0d in the four zones.
-func (s *stage) addLaunchTemplate(node cloudtest.NodeConfig) {
+func (s *setup) addLaunchTemplate(node cloudtest.NodeConfig) {
 	s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "nomad-client", Node: node})
 	for i, zone := range awsZones {
 		s.aws.AddSubnet(fmt.Sprintf("subnet-0%c", 'a'+i), zone)
@@ -53,7 +53,7 @@ func (s *stage) addLaunchTemplate(node cloudtest.NodeConfig) {
 }
 
 // instant gives a policy of instant fleets in the first zone, or as extra says.
-func (s *stage) instant(extra keys) rig.Policy {
+func (s *setup) instant(extra keys) rig.Policy {
 	s.addLaunchTemplate(batch)
 	return cooling(policy("aws-ec2-fleet", keys{
 		"capacity_group": class, "aws_region": awsRegion,
@@ -61,6 +61,6 @@ func (s *stage) instant(extra keys) rig.Policy {
 	}.With(extra)), forever)
 }
 
-func (s *stage) spot() int {
+func (s *setup) spot() int {
 	return len(slices.DeleteFunc(s.world.Machines(), func(m cloudtest.Machine) bool { return !m.Spot }))
 }

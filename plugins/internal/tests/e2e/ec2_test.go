@@ -21,7 +21,7 @@ func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 	t.Parallel()
 	for position := range 3 {
 		t.Run(fmt.Sprint("at ", position), func(t *testing.T) {
-			s := newStage(t)
+			s := newSetup(t)
 			entries := slices.Repeat([]fakeaws.FleetError{fakeaws.FleetFiller()}, 3)
 			entries[position] = fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 			for _, launched := range []int{0, 3} {
@@ -49,7 +49,7 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 		"UnauthorizedOperation": {"permission", func(aws *fakeaws.AWS) { aws.Deny("ec2:RunInstances") }},
 	} {
 		t.Run(code, func(t *testing.T) {
-			s := newStage(t)
+			s := newSetup(t)
 			tc.trouble(s.aws)
 			s.run(s.instant(endlessHolds.With(keys{"instance_types": threeTypes, "subnet_ids": "subnet-0a,subnet-0b"})))
 
@@ -62,7 +62,7 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 }
 
 func TestTheMinTargetCapacityMessageIsACapacityRefusal(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	// The code is the fillers' own, and only the message tells them apart.
 	s.aws.ScriptFleet(0, fakeaws.FleetError{
 		Code:    fakeaws.FleetFiller().Code,
@@ -78,7 +78,7 @@ func TestTheMinTargetCapacityMessageIsACapacityRefusal(t *testing.T) {
 
 func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 	const listLag = 8 * time.Second
-	s := newStage(t)
+	s := newSetup(t)
 	s.aws.SetBehavior(fakeaws.Behavior{ListLag: listLag, PageSize: 7})
 	s.aws.SetStock(fakeaws.EC2Offering{Zone: awsZones[1]}, 0)
 	s.aws.SetOffered("r5n.24xlarge", awsZones[3], false)
@@ -98,7 +98,7 @@ func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 }
 
 func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.aws.SetBehavior(fakeaws.Behavior{Modify: time.Second, FleetListLag: time.Second, FleetRetry: 2 * time.Second})
 	fleet := s.aws.AddFleet(fakeaws.FleetConfig{Target: 6, Node: batch, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: awsZones[0]}}})
 	s.aws.SetStock(fakeaws.EC2Offering{}, 0)

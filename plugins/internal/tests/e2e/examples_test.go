@@ -31,9 +31,9 @@ var (
 	idle = cloudtest.NodeConfig{Class: class, Idle: true}
 )
 
-// example is a stage for the files of one directory.
+// example is a setup for the files of one directory.
 type example struct {
-	*stage
+	*setup
 	dir string
 }
 
@@ -137,7 +137,7 @@ func TestEveryExampleScales(t *testing.T) {
 
 	for name, story := range exampleStories {
 		t.Run(name, func(t *testing.T) {
-			e := example{newStage(t), filepath.Join(examplesDir, name)}
+			e := example{newSetup(t), filepath.Join(examplesDir, name)}
 			story(e)
 			assert.Empty(t, e.agent.Log.Entries("ignoring a key"))
 		})

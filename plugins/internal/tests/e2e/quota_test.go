@@ -12,7 +12,7 @@ import (
 )
 
 func TestQuotaStory(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(6)
 	s.run(aware(zonal(shortHolds), nil))
@@ -31,7 +31,7 @@ func TestQuotaStory(t *testing.T) {
 }
 
 func TestAStuckMIGShrinksOnAStockPolicyAndRole(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.gce.SetBehavior(fakegce.Behavior{StockRole: true})
 	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(6)
@@ -58,7 +58,7 @@ func TestAStuckMIGShrinksOnAStockPolicyAndRole(t *testing.T) {
 func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *testing.T) {
 	slowToJoin := delays
 	slowToJoin.Join = 5 * time.Second
-	s := newStageWith(t, slowToJoin)
+	s := newSetupWith(t, slowToJoin)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	p := zonal(shortHolds)
@@ -76,7 +76,7 @@ func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *tes
 }
 
 func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	s.run(cooling(zonal(shortHolds), forever))

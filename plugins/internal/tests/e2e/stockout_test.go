@@ -19,7 +19,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			quickToRetry := delays
 			quickToRetry.Retry = 3 * time.Second
-			s := newStageWith(t, quickToRetry)
+			s := newSetupWith(t, quickToRetry)
 			mig := s.addMIG(fakegce.MIGConfig{Size: 6, Template: spotVM})
 			// The demand has no data, as a pool without nodes has no metrics, so the
 			// agent never calls Scale.
@@ -42,7 +42,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 }
 
 func TestARegionalGroupWithADryZoneShrinksAndLosesNoUndrainedNode(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 3, Zones: gceZones})
 	s.gce.SetStock(zoneD, machineType, false, 0)
 	s.run(policy("gce-mig", shortHolds.With(keys{"project": "acme", "region": gceRegion, "mig_name": "workers"})))
@@ -58,7 +58,7 @@ func TestARegionalGroupWithADryZoneShrinksAndLosesNoUndrainedNode(t *testing.T) 
 }
 
 func TestShortfallMovesAtTheFirstPollThatShowsTheStockOut(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	preferred := s.addMIG(fakegce.MIGConfig{Name: "preferred", Template: spotVM})
 	fallback := s.addMIG(fakegce.MIGConfig{Name: "fallback"})
 	s.gce.SetStock(zoneB, machineType, true, 3)

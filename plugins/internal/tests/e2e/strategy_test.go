@@ -11,7 +11,7 @@ import (
 )
 
 func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	s.run(cooling(aware(zonal(shortHolds), nil), forever))
@@ -28,7 +28,7 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 }
 
 func TestASecondCheckCannotShrinkAStarvedGroup(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	s.addMIG(fakegce.MIGConfig{Size: 2})
 	s.quota(4)
 	p := aware(zonal(endlessHolds), nil)
@@ -51,7 +51,7 @@ func TestASecondCheckCannotShrinkAStarvedGroup(t *testing.T) {
 }
 
 func TestAChainShiftsExactlyTheShortfallToAnotherCloudAndGivesItUpFirst(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	mig := s.addMIG(fakegce.MIGConfig{})
 	s.aws.SetStock(fakeaws.EC2Offering{}, 3)
 	member := func(name string, p rig.Policy) rig.Policy {

@@ -23,7 +23,7 @@ const metricPrefix = "nomad_autoscaler_capacity_"
 var anyPort = keys{"metrics_address": "127.0.0.1:0"}
 
 // exporting runs a group of 4 machines, under a quota that allows 6.
-func (s *stage) exporting(target, strategy keys) *fakegce.MIG {
+func (s *setup) exporting(target, strategy keys) *fakegce.MIG {
 	s.Helper()
 	s.quota(6)
 	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
@@ -38,7 +38,7 @@ func exportingAgent(target, strategy keys) string {
 }
 
 // metricsAddress waits for the plugin to say where it listens.
-func (s *stage) metricsAddress(plugin string) string {
+func (s *setup) metricsAddress(plugin string) string {
 	s.Helper()
 	return s.awaitLog("serving metrics", plugin).Fields["address"]
 }
@@ -108,7 +108,7 @@ func (s *statsdListener) await(t *testing.T, lines ...string) {
 }
 
 func TestTelemetryFollowsAQuotaEpisode(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	plain, tagged := listenForStatsd(t), listenForStatsd(t)
 	s.exporting(anyPort.With(keys{"statsd_address": plain.address, "dogstatsd_address": tagged.address}), anyPort)
 	target, strategy := s.metricsAddress("gce-mig"), s.metricsAddress("capacity-aware")
@@ -165,7 +165,7 @@ func occupyPort(t *testing.T) net.Listener {
 }
 
 func TestTelemetryFaultsAndReloadsNeverStopScaling(t *testing.T) {
-	s := newStage(t)
+	s := newSetup(t)
 	squatter := occupyPort(t)
 	first := squatter.Addr().String()
 	mig := s.exporting(keys{"metrics_address": first, "statsd_address": "no port"}, keys{"dogstatsd_address": "8125"})

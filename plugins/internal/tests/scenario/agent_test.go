@@ -17,7 +17,7 @@ import (
 )
 
 func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.run(s.onePerZone(3, 3, 3))
 		s.demand.set(12)
 		s.settles(12, 2*time.Minute)
@@ -39,7 +39,7 @@ func TestFaultsAtStartUpReadAsNotReady(t *testing.T) {
 		"Nomad hangs":            {Service: fakenomad.Service, Hang: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 2})
 				lift := s.world.Inject(fault)
 				policy := s.run(zonal(nil))
@@ -54,7 +54,7 @@ func TestFaultsAtStartUpReadAsNotReady(t *testing.T) {
 }
 
 func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
-	playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": "nomad"}, func(s *stage) {
+	playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": "nomad"}, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.quota(4)
 		mig.Resize(6)
@@ -72,9 +72,9 @@ func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 }
 
 func TestHoldsAndGoalOutliveAReloadAndARestart(t *testing.T) {
-	for name, interrupt := range map[string]func(*stage){"reload": func(s *stage) { s.Reload() }, "restart": func(s *stage) { s.Restart() }} {
+	for name, interrupt := range map[string]func(*setup){"reload": func(s *setup) { s.Reload() }, "restart": func(s *setup) { s.Restart() }} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 2})
 				s.quota(3)
 				s.run(zonal(keys{"backoff_initial": "10m"}))
@@ -92,7 +92,7 @@ func TestHoldsAndGoalOutliveAReloadAndARestart(t *testing.T) {
 }
 
 func TestAPolicyThatStopsFinishesItsDrainsAndStartsNothing(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.nomad.Place(s.nomad.Nodes()[0].ID, longBatch)
 		shrinking := s.run(zonal(oldestFirst))
@@ -117,7 +117,7 @@ func TestAPolicyThatStopsFinishesItsDrainsAndStartsNothing(t *testing.T) {
 }
 
 func TestTwoPoliciesOnOnePoolAskForOneCountOnce(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.run(zonal(nil))
@@ -133,7 +133,7 @@ func TestTwoPoliciesOnOnePoolAskForOneCountOnce(t *testing.T) {
 func TestScalingGoesOnWithoutALedger(t *testing.T) {
 	notADirectory := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(notADirectory, nil, 0o600))
-	playWith(t, cloudtest.Config{Delays: delays}, keys{"state_dir": notADirectory}, func(s *stage) {
+	playWith(t, cloudtest.Config{Delays: delays}, keys{"state_dir": notADirectory}, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		s.run(checked(zonal(nil), aware(s.demand.get, nil)))
@@ -146,7 +146,7 @@ func TestScalingGoesOnWithoutALedger(t *testing.T) {
 }
 
 func TestADryRunBesideTheLivePolicyChangesNothing(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 6})
 		s.world.Inject(cloudtest.Fault{Op: "get", Delay: 300 * time.Millisecond})
 		s.run(checked(zonal(keys{"dry-run": "true"}), virtual.Check{Strategy: "pass-through", Metric: func() float64 { return 1 }}))
@@ -160,7 +160,7 @@ func TestADryRunBesideTheLivePolicyChangesNothing(t *testing.T) {
 }
 
 func TestAPolicySwitchedToDryRunStopsInMidRemoval(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 4})
 		live := s.run(zonal(nil))
 		s.demand.set(2)
@@ -174,7 +174,7 @@ func TestAPolicySwitchedToDryRunStopsInMidRemoval(t *testing.T) {
 }
 
 func TestOneNameOnTwoPoliciesWithOtherPoolsStopsOneOfThem(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.gce.AddMIG(fakegce.MIGConfig{Project: "acme", Name: "other", Zone: zoneC, Size: 3, Node: cloudtest.NodeConfig{Class: "other"}})
 		first := s.run(zonal(nil))

@@ -13,7 +13,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
-func (s *stage) asg(config fakeaws.ASGConfig) (*fakeaws.ASG, virtual.Policy) {
+func (s *setup) asg(config fakeaws.ASGConfig) (*fakeaws.ASG, virtual.Policy) {
 	config.Name, config.Node = cmp.Or(config.Name, "workers"), batch
 	if config.Zones == nil {
 		config.Zones = fourZones[:1]
@@ -31,10 +31,10 @@ func protected(group *fakeaws.ASG) (ids []string) {
 	return ids
 }
 
-func withEachRole(t *testing.T, story func(s *stage, mayProtect bool)) {
+func withEachRole(t *testing.T, story func(s *setup, mayProtect bool)) {
 	for name, mayProtect := range map[string]bool{"with protection": true, "on the stock role": false} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.aws.SetBehavior(fakeaws.Behavior{ASGReaction: 3 * time.Second})
 				if !mayProtect {
 					s.aws.AllowOnly(fakeaws.StockASGActions()...)
@@ -46,7 +46,7 @@ func withEachRole(t *testing.T, story func(s *stage, mayProtect bool)) {
 }
 
 func TestAnASGOutOfCapacityNamesTheCauseAndShrinks(t *testing.T) {
-	withEachRole(t, func(s *stage, mayProtect bool) {
+	withEachRole(t, func(s *setup, mayProtect bool) {
 		group, policy := s.asg(fakeaws.ASGConfig{Desired: 4, OldActivities: 2000})
 		s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 		running := s.run(policy)
@@ -71,7 +71,7 @@ func TestAnASGOutOfCapacityNamesTheCauseAndShrinks(t *testing.T) {
 func TestALaunchThatLandsBetweenOurReadAndOurWriteKillsNobody(t *testing.T) {
 	for _, late := range []time.Duration{0, 5 * time.Second, 45 * time.Second} {
 		t.Run(fmt.Sprint("landing after ", late), func(t *testing.T) {
-			withEachRole(t, func(s *stage, _ bool) {
+			withEachRole(t, func(s *setup, _ bool) {
 				group, policy := s.asg(fakeaws.ASGConfig{Desired: 4})
 				operators := group.Instances()[3].ID
 				group.Protect(true, operators)
@@ -95,7 +95,7 @@ func TestALaunchThatLandsBetweenOurReadAndOurWriteKillsNobody(t *testing.T) {
 }
 
 func TestOurProtectionIsLiftedAfterACrash(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		group, policy := s.asg(fakeaws.ASGConfig{Desired: 3})
 		s.aws.SetStock(fakeaws.EC2Offering{}, 0)
 		s.run(policy)
@@ -109,7 +109,7 @@ func TestOurProtectionIsLiftedAfterACrash(t *testing.T) {
 }
 
 func TestAShortfallBelowTheASGsMinimumIsPlacedElsewhere(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		first, policy := s.asg(fakeaws.ASGConfig{Name: "first", Min: 4, Desired: 4})
 		second, _ := s.asg(fakeaws.ASGConfig{Name: "second", Zones: fourZones[1:2]})
 		policy.Target = keys{"pool_first": "aws_asg_name=first", "pool_second": "priority=2 aws_asg_name=second"}
@@ -135,7 +135,7 @@ func TestNothingIsDrainedThatTheASGWouldNotTerminate(t *testing.T) {
 		"Terminate suspended": {fakeaws.ASGConfig{Desired: 5, Suspended: []string{"Terminate"}}, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				_, policy := s.asg(tc.config)
 				s.run(policy)
 				s.demand.set(1)
@@ -148,7 +148,7 @@ func TestNothingIsDrainedThatTheASGWouldNotTerminate(t *testing.T) {
 }
 
 func TestARefreshingASGIsPassedBy(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		first, policy := s.asg(fakeaws.ASGConfig{Name: "first", Desired: 2})
 		second, _ := s.asg(fakeaws.ASGConfig{Name: "second"})
 		first.SetRefreshStatus("Baking")
@@ -162,7 +162,7 @@ func TestARefreshingASGIsPassedBy(t *testing.T) {
 }
 
 func TestAnASGThatAWSSuspendedSaysSo(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		group, policy := s.asg(fakeaws.ASGConfig{Desired: 1})
 		group.SuspendAsAWS()
 		s.run(policy)
@@ -175,7 +175,7 @@ func TestAnASGThatAWSSuspendedSaysSo(t *testing.T) {
 }
 
 func TestScaleInDoesNotProvokeAZRebalance(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		_, policy := s.asg(fakeaws.ASGConfig{Desired: 8, Zones: fourZones[:2]})
 		for _, m := range s.world.Machines() {
 			if m.Zone == fourZones[0] {
@@ -190,7 +190,7 @@ func TestScaleInDoesNotProvokeAZRebalance(t *testing.T) {
 }
 
 func TestACrashPartWayThroughAnEvenSetLeavesTheZonesEven(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		// AWS lists all of one zone before any of the other.
 		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:2], Suspended: []string{"AZRebalance"}})
 		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
@@ -210,7 +210,7 @@ func TestACrashPartWayThroughAnEvenSetLeavesTheZonesEven(t *testing.T) {
 }
 
 func TestInstancesStuckInALaunchHookStopCounting(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		group, policy := s.asg(fakeaws.ASGConfig{Desired: 2, LaunchHook: 48 * time.Hour})
 		group.SetNode(cloudtest.NodeConfig{NeverJoin: true})
 		running := s.run(policy)
@@ -223,7 +223,7 @@ func TestInstancesStuckInALaunchHookStopCounting(t *testing.T) {
 }
 
 func TestAWeightedInstanceThatAWSReplacesIsNotDrainedOverAndOver(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetBehavior(fakeaws.Behavior{DecrementByOne: true})
 		s.aws.AllowOnly(fakeaws.StockASGActions()...)
 		s.aws.AddASG(fakeaws.ASGConfig{
@@ -237,7 +237,7 @@ func TestAWeightedInstanceThatAWSReplacesIsNotDrainedOverAndOver(t *testing.T) {
 }
 
 func TestAnOperatorsLoweringOfAWeightedGroupStands(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetBehavior(fakeaws.Behavior{ASGReaction: 3 * interval})
 		group := s.aws.AddASG(fakeaws.ASGConfig{
 			Name: "workers", Zones: fourZones[:1], Desired: 6, Types: []fakeaws.ASGType{{Name: "m5.xlarge", Weight: 2}}, Node: batch,
@@ -252,7 +252,7 @@ func TestAnOperatorsLoweringOfAWeightedGroupStands(t *testing.T) {
 }
 
 func TestAnExcessThatAWSCannotShedIsDrained(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		group := s.aws.AddASG(fakeaws.ASGConfig{Name: "workers", Zones: fourZones[:1], Desired: 4, ProtectNew: true, Node: batch})
 		s.demand.set(2)
 		group.SetDesired(2)

@@ -19,7 +19,7 @@ const awsRegion = "us-east-1"
 var fourZones = []string{awsRegion + "a", awsRegion + "b", awsRegion + "c", awsRegion + "d"}
 
 // instant gives a policy of instant fleets in the first zone, or as extra says.
-func (s *stage) instant(extra keys) virtual.Policy {
+func (s *setup) instant(extra keys) virtual.Policy {
 	s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "client", Node: batch})
 	for i, zone := range fourZones {
 		s.aws.AddSubnet(fmt.Sprint("subnet-", i), zone)
@@ -34,14 +34,14 @@ var spotThenOnDemand = keys{
 	"pool_fallback":  "priority=2",
 }
 
-func (s *stage) spot() int {
+func (s *setup) spot() int {
 	return len(slices.DeleteFunc(s.world.Machines(), func(m cloudtest.Machine) bool { return !m.Spot }))
 }
 
 func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 	for position := range 3 {
 		t.Run(fmt.Sprint("at ", position), func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				entries := slices.Repeat([]fakeaws.FleetError{fakeaws.FleetFiller()}, 3)
 				entries[position] = fakeaws.FleetError{Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 				for _, launched := range []int{0, 3, 0, 0, 0, 0, 0} {
@@ -59,12 +59,12 @@ func TestAThrottleAmongFillersMovesNothing(t *testing.T) {
 }
 
 func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
-	for want, trouble := range map[string]func(*stage){
-		"class=quota code=VcpuLimitExceeded":          func(s *stage) { s.aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 0) },
-		"class=permission code=UnauthorizedOperation": func(s *stage) { s.aws.Deny("ec2:RunInstances") },
+	for want, trouble := range map[string]func(*setup){
+		"class=quota code=VcpuLimitExceeded":          func(s *setup) { s.aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 0) },
+		"class=permission code=UnauthorizedOperation": func(s *setup) { s.aws.Deny("ec2:RunInstances") },
 	} {
 		t.Run(want, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				trouble(s)
 				s.run(s.instant(keys{"instance_types": "m5.large,m6i.large,c5.large", "subnet_ids": "subnet-0,subnet-1"}))
 				s.demand.set(4)
@@ -78,7 +78,7 @@ func TestOnlyTheRealCauseAmongFillersIsHeld(t *testing.T) {
 }
 
 func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetBehavior(fakeaws.Behavior{ListLag: 90 * time.Second, PageSize: 7})
 		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
 		s.aws.SetOffered("r5n.24xlarge", fourZones[3], false)
@@ -94,7 +94,7 @@ func TestGrowthGoesRoundZonesThatAreDryOrLackTheType(t *testing.T) {
 }
 
 func TestAFullSubnetHoldsOnlyThatSubnet(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		policy := s.instant(keys{"subnet_ids": "subnet-0,subnet-1"})
 		s.aws.SetFreeAddresses("subnet-0", 1)
 		s.run(policy)
@@ -105,7 +105,7 @@ func TestAFullSubnetHoldsOnlyThatSubnet(t *testing.T) {
 }
 
 func TestAStandardQuotaStopsNeitherGPUsNorSpot(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetQuota(awsRegion, "m5.large", fakeaws.OnDemand, 4)
 		s.run(s.instant(keys{
 			"pool_a": "priority=1", "pool_sibling": "priority=2 instance_types=c5.large subnet_ids=subnet-1",
@@ -119,7 +119,7 @@ func TestAStandardQuotaStopsNeitherGPUsNorSpot(t *testing.T) {
 }
 
 func TestALargeLaunchIsPacedToTheBucket(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetBucket(fakeaws.BucketLaunches, 1000, 2)
 		s.run(s.instant(keys{"subnet_ids": "subnet-0,subnet-1,subnet-2"}))
 		s.demand.set(1500)
@@ -137,7 +137,7 @@ func TestALostReplyLaunchesNothingTwice(t *testing.T) {
 		crash bool
 	}{"once": {lost: 1}, "until it is held": {lost: 7}, "with the agent": {lost: 1, crash: true}} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.aws.SetBehavior(fakeaws.Behavior{ListLag: 3 * time.Minute})
 				fault := cloudtest.Fault{Op: "CreateFleet", Times: tc.lost, AfterEffect: true, Drop: true}
 				if tc.crash {
@@ -156,7 +156,7 @@ func TestALostReplyLaunchesNothingTwice(t *testing.T) {
 }
 
 func TestFreshLaunchesAreRememberedAcrossARestart(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.SetBehavior(fakeaws.Behavior{ListLag: 3 * time.Minute})
 		s.run(s.instant(nil))
 		s.demand.set(5)
@@ -168,7 +168,7 @@ func TestFreshLaunchesAreRememberedAcrossARestart(t *testing.T) {
 }
 
 func TestRepeatedInternalErrorsLeadToTheFallback(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "cursed", Node: batch})
 		s.world.Inject(cloudtest.Fault{Op: "CreateFleet", Resource: "cursed", Status: 500})
 		s.run(s.instant(keys{"pool_first": "launch_template_name=cursed", "pool_second": "priority=2"}))
@@ -179,7 +179,7 @@ func TestRepeatedInternalErrorsLeadToTheFallback(t *testing.T) {
 }
 
 func TestAnInterruptedInstanceIsReplacedWhileTheGroupStaysReady(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		policy := s.run(s.instant(spotThenOnDemand))
 		s.demand.set(4)
 		s.settles(4, 90*time.Second)
@@ -190,7 +190,7 @@ func TestAnInterruptedInstanceIsReplacedWhileTheGroupStaysReady(t *testing.T) {
 	})
 }
 
-func (s *stage) maintain(config fakeaws.FleetConfig) (*fakeaws.Fleet, virtual.Policy) {
+func (s *setup) maintain(config fakeaws.FleetConfig) (*fakeaws.Fleet, virtual.Policy) {
 	s.aws.SetBehavior(fakeaws.Behavior{Modify: 3 * time.Second, HistoryLag: 30 * time.Second, FleetListLag: 5 * time.Second, PageSize: 5})
 	config.Node = batch
 	fleet := s.aws.AddFleet(config)
@@ -199,7 +199,7 @@ func (s *stage) maintain(config fakeaws.FleetConfig) (*fakeaws.Fleet, virtual.Po
 }
 
 func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		fleet, policy := s.maintain(fakeaws.FleetConfig{Target: 4, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
 		s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 		s.run(policy)
@@ -217,19 +217,19 @@ func TestAMaintainFleetThatCannotFillShrinksWithoutReplacements(t *testing.T) {
 }
 
 func TestWeightsAreTheUnitThroughout(t *testing.T) {
-	for name, setUp := range map[string]func(*stage) virtual.Policy{
-		"maintain fleet": func(s *stage) virtual.Policy {
+	for name, prepare := range map[string]func(*setup) virtual.Policy{
+		"maintain fleet": func(s *setup) virtual.Policy {
 			_, policy := s.maintain(fakeaws.FleetConfig{Target: 8, Overrides: []fakeaws.FleetOverride{{Type: "m5.2xlarge", Zone: fourZones[0], Weight: 4}}})
 			return policy
 		},
-		"Auto Scaling group": func(s *stage) virtual.Policy {
+		"Auto Scaling group": func(s *setup) virtual.Policy {
 			_, policy := s.asg(fakeaws.ASGConfig{Desired: 8, Types: []fakeaws.ASGType{{Name: "m5.2xlarge", Weight: 4}}})
 			return policy
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
-				policy := s.run(setUp(s))
+			play(t, func(s *setup) {
+				policy := s.run(prepare(s))
 				s.demand.set(14)
 				s.settles(4, 2*time.Minute)
 				assert.EqualValues(s, 16, policy.Status().Count)
@@ -242,7 +242,7 @@ func TestWeightsAreTheUnitThroughout(t *testing.T) {
 }
 
 func TestAnInstanceThatCannotBeTerminatedIsNotChosenAgain(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.run(cooling(s.instant(oldestFirst), time.Minute))
 		s.demand.set(4)
 		s.settles(4, 2*time.Minute)
@@ -257,7 +257,7 @@ func TestAnInstanceThatCannotBeTerminatedIsNotChosenAgain(t *testing.T) {
 }
 
 func TestInstancesThatDieAsTheyStartHoldTheirPool(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "cursed", DiesWith: "Client.VolumeLimitExceeded"})
 		s.run(s.instant(keys{"launch_template_name": "cursed"}))
 		s.demand.set(3)
@@ -268,7 +268,7 @@ func TestInstancesThatDieAsTheyStartHoldTheirPool(t *testing.T) {
 }
 
 func TestAnOperatorsRaiseOfAMaintainFleetStands(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		fleet, policy := s.maintain(fakeaws.FleetConfig{Target: 3, Overrides: []fakeaws.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}})
 		s.demand.set(noData)
 		s.run(policy)
@@ -279,7 +279,7 @@ func TestAnOperatorsRaiseOfAMaintainFleetStands(t *testing.T) {
 }
 
 func TestAnErrorThatNobodyKnowsLeadsToTheFallback(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.aws.FailLaunches(fakeaws.EC2Offering{Market: fakeaws.Spot}, "SomethingNew", "Try something else.")
 		s.run(s.instant(spotThenOnDemand))
 		s.demand.set(4)

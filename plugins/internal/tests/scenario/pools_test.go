@@ -15,7 +15,7 @@ import (
 )
 
 // twoTiers adds a spot group and a standard one that share no quota.
-func (s *stage) twoTiers() (preferred, fallback *fakegce.MIG) {
+func (s *setup) twoTiers() (preferred, fallback *fakegce.MIG) {
 	return s.addMIG(fakegce.MIGConfig{Name: "preferred", Template: fakegce.InstanceTemplate{Spot: true}}),
 		s.addMIG(fakegce.MIGConfig{Name: "fallback", Template: fakegce.InstanceTemplate{MachineType: "e2-standard-4"}})
 }
@@ -24,10 +24,10 @@ func tiered(extra keys) virtual.Policy {
 	return zonal(merged(keys{"pool_spot": "mig_name=preferred", "pool_standard": "priority=2 mig_name=fallback"}, extra))
 }
 
-func (s *stage) spotStock(n int) { s.gce.SetStock(zoneB, machineType, true, n) }
+func (s *setup) spotStock(n int) { s.gce.SetStock(zoneB, machineType, true, n) }
 
 // onePerZone adds a group in each zone, and gives a policy over them.
-func (s *stage) onePerZone(sizes ...int) virtual.Policy {
+func (s *setup) onePerZone(sizes ...int) virtual.Policy {
 	pools := keys{}
 	for i, size := range sizes {
 		name := fmt.Sprint("zone", i)
@@ -39,7 +39,7 @@ func (s *stage) onePerZone(sizes ...int) virtual.Policy {
 }
 
 func TestShortfallMovesAtTheFirstPollThatShowsTheRefusal(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, fallback := s.twoTiers()
 		s.spotStock(3)
 		s.run(cooling(tiered(nil), 10*time.Minute))
@@ -56,7 +56,7 @@ func TestShortfallMovesAtTheFirstPollThatShowsTheRefusal(t *testing.T) {
 }
 
 func TestScaleInTakesFromTheFallbackFirstAndGrowthReturnsToThePreferred(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, fallback := s.twoTiers()
 		s.run(tiered(keys{"pool_spot": "mig_name=preferred max=3"}))
 		s.demand.set(7)
@@ -69,7 +69,7 @@ func TestScaleInTakesFromTheFallbackFirstAndGrowthReturnsToThePreferred(t *testi
 }
 
 func TestAPoolComingOffHoldGetsOnlyAProbe(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, fallback := s.twoTiers()
 		s.spotStock(0)
 		s.run(tiered(nil))
@@ -90,7 +90,7 @@ func TestAPoolComingOffHoldGetsOnlyAProbe(t *testing.T) {
 }
 
 func TestNoHopToAPoolThatSharesTheQuota(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.twoTiers()
 		s.addMIG(fakegce.MIGConfig{Name: "sibling", Zone: zoneC})
 		s.quota(2)
@@ -104,7 +104,7 @@ func TestNoHopToAPoolThatSharesTheQuota(t *testing.T) {
 }
 
 func TestFallbackDelayWaitsForThePreferredPool(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		_, fallback := s.twoTiers()
 		s.spotStock(0)
 		s.run(cooling(tiered(keys{"fallback_delay": "5m"}), time.Hour))
@@ -116,7 +116,7 @@ func TestFallbackDelayWaitsForThePreferredPool(t *testing.T) {
 }
 
 func TestLostSlotsAreWithdrawnOnlyOnceTheirReplacementsRun(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, fallback := s.twoTiers()
 		s.run(tiered(nil))
 		s.demand.set(4)
@@ -130,7 +130,7 @@ func TestLostSlotsAreWithdrawnOnlyOnceTheirReplacementsRun(t *testing.T) {
 }
 
 func TestReturnToPreferredLaunchesBeforeItDrains(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, _ := s.twoTiers()
 		s.spotStock(0)
 		policy := s.run(checked(tiered(keys{"return_to_preferred": "true"}),
@@ -158,7 +158,7 @@ func TestReturnToPreferredLaunchesBeforeItDrains(t *testing.T) {
 func TestOneUnreadablePoolDoesNotFreezeTheOthers(t *testing.T) {
 	for name, fault := range map[string]cloudtest.Fault{"failing": {Status: 503}, "hanging": {Hang: true}, "deleted": {Status: 404}} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				policy := s.run(s.onePerZone(2, 2))
 				s.wait(time.Minute)
 				fault.Service, fault.Resource = fakegce.Service, "zone0"
@@ -178,7 +178,7 @@ func TestOneUnreadablePoolDoesNotFreezeTheOthers(t *testing.T) {
 }
 
 func TestEqualPoolsLevelOut(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.run(s.onePerZone(3, 3, 2))
 		s.demand.set(9)
 		s.settles(9, 90*time.Second)
@@ -194,7 +194,7 @@ func TestEqualPoolsStayWithinOneOfEachOther(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			config := cloudtest.Config{Seed: seed, Delays: delays}
 			config.Delays.Jitter = 0.5
-			playWith(t, config, nil, func(s *stage) {
+			playWith(t, config, nil, func(s *setup) {
 				random := rand.New(rand.NewPCG(seed, 0))
 				s.run(s.onePerZone(0, 0, 0))
 				for range 8 {
@@ -213,7 +213,7 @@ func TestEqualPoolsStayWithinOneOfEachOther(t *testing.T) {
 }
 
 func TestAReturnThatCannotDrainLaunchesNoMore(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.twoTiers()
 		s.spotStock(0)
 		s.run(tiered(keys{"return_to_preferred": "true"}))

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnOldGoalDrainsNothingThoughTheFirstReadFails(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.wait(time.Minute)
@@ -27,7 +27,7 @@ func TestAnOldGoalDrainsNothingThoughTheFirstReadFails(t *testing.T) {
 }
 
 func TestARestartWithAResizeInDoubtWaitsForThePool(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		lift := s.world.Inject(cloudtest.Fault{Op: "resize", Status: 503})
@@ -42,7 +42,7 @@ func TestARestartWithAResizeInDoubtWaitsForThePool(t *testing.T) {
 }
 
 func TestAPoolThatWasNeverReadIsNotTakenForEmpty(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		policy, peak := s.onePerZone(5, 5), s.peak()
 		s.world.Inject(cloudtest.Fault{Op: "get", Resource: "zone1", Status: 503})
 		s.run(policy)
@@ -59,7 +59,7 @@ func TestADeleteWhoseReplyIsLostIsNotSentTwice(t *testing.T) {
 		"stale reads":    {ReadLag: 8 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.gce.SetBehavior(behavior)
 				s.addMIG(fakegce.MIGConfig{Size: 6})
 				s.world.Inject(cloudtest.Fault{Op: "deleteInstances", AfterEffect: true, Status: 503, Times: 1})
@@ -77,7 +77,7 @@ func TestADeleteWhoseReplyIsLostIsNotSentTwice(t *testing.T) {
 func TestOurOwnNewDrainIsNotTakenForACancelledOne(t *testing.T) {
 	for _, wait := range []time.Duration{35 * time.Second, 55 * time.Second} {
 		t.Run(fmt.Sprint(wait), func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 4})
 				s.quota(4)
 				lift := s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403})
@@ -98,7 +98,7 @@ func TestOurOwnNewDrainIsNotTakenForACancelledOne(t *testing.T) {
 }
 
 func TestACordonAfterAnOperatorUndidOurDrainIsTheOperators(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		lift := s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403})
 		s.run(cooling(zonal(nil), time.Hour))
@@ -118,7 +118,7 @@ func TestACordonAfterAnOperatorUndidOurDrainIsTheOperators(t *testing.T) {
 }
 
 func TestAResizeInDoubtIsLetGoOnceDemandFallsUnderAThrottle(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(nil))
 		s.world.Inject(cloudtest.Fault{Op: "resize", Status: 500, Times: 1})
@@ -131,7 +131,7 @@ func TestAResizeInDoubtIsLetGoOnceDemandFallsUnderAThrottle(t *testing.T) {
 }
 
 func TestALaunchJustAheadOfACrashCountsWhileItsPoolIsUnreadable(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.run(s.onePerZone(0, 0))
 		peak := s.peak()
 		s.demand.set(4)

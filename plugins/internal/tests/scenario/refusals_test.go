@@ -23,10 +23,10 @@ var quirks = map[string]fakegce.Behavior{
 	"stale and slow": {ReadLag: 6 * time.Second, OperationDelay: 4 * time.Second, RandomVictims: true},
 }
 
-func withEachQuirk(t *testing.T, story func(s *stage)) {
+func withEachQuirk(t *testing.T, story func(s *setup)) {
 	for name, behavior := range quirks {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.gce.SetBehavior(behavior)
 				story(s)
 			})
@@ -35,7 +35,7 @@ func withEachQuirk(t *testing.T, story func(s *stage)) {
 }
 
 func TestAGroupAtItsQuotaNamesTheCauseOnceAndStillShrinks(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(6)
 		policy := s.run(cooling(zonal(nil), 5*time.Minute))
@@ -60,7 +60,7 @@ func TestAGroupAtItsQuotaNamesTheCauseOnceAndStillShrinks(t *testing.T) {
 }
 
 func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		policy, peak := s.run(cooling(zonal(nil), time.Hour)), s.peak()
@@ -76,7 +76,7 @@ func TestTheGoalIsFilledInsideACooldownWhenTheQuotaRises(t *testing.T) {
 }
 
 func TestRetriesDoubleUpToTheLimitEvenIfEachGetsAMachine(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 1})
 		s.gce.SetStock(zoneB, machineType, false, 1)
 		s.world.Inject(cloudtest.Fault{Op: "resize", Before: func(cloudtest.Call) { s.gce.SetStock(zoneB, machineType, false, 1) }})
@@ -95,7 +95,7 @@ func TestRetriesDoubleUpToTheLimitEvenIfEachGetsAMachine(t *testing.T) {
 }
 
 func TestTargetValueNeitherClimbsOnMissingMachinesNorOvershootsOnLateOnes(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		policy := s.run(checked(zonal(nil), virtual.Check{Strategy: "target-value", Config: keys{"target": "100"}, Metric: s.utilisation}))
@@ -116,7 +116,7 @@ func TestGrowthThatNobodyAsksForAgainLapses(t *testing.T) {
 		"not if it is the group's min": {size: 2, min: 5, want: 5},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: tc.size})
 				s.quota(tc.size)
 				p := cooling(zonal(keys{"goal_ttl": "10m"}), 24*time.Hour)
@@ -133,7 +133,7 @@ func TestGrowthThatNobodyAsksForAgainLapses(t *testing.T) {
 }
 
 func TestASizeSetBySomeoneElseReplacesTheGoal(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		s.run(cooling(zonal(nil), time.Hour))
@@ -149,10 +149,10 @@ func TestASizeSetBySomeoneElseReplacesTheGoal(t *testing.T) {
 
 func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 	t.Parallel()
-	for name, interruption := range map[string]func(*stage){
-		"undisturbed":      func(*stage) {},
-		"across a restart": func(s *stage) { s.Restart() },
-		"with the ledger lost": func(s *stage) {
+	for name, interruption := range map[string]func(*setup){
+		"undisturbed":      func(*setup) {},
+		"across a restart": func(s *setup) { s.Restart() },
+		"with the ledger lost": func(s *setup) {
 			s.Crash()
 			require.NoError(s, os.RemoveAll(s.Block()["state_dir"]))
 			s.Restart()
@@ -160,7 +160,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			withEachQuirk(t, func(s *stage) {
+			withEachQuirk(t, func(s *setup) {
 				mig := s.addMIG(fakegce.MIGConfig{Size: 6, Template: fakegce.InstanceTemplate{Spot: true}})
 				policy := s.run(checked(zonal(nil), virtual.Check{Strategy: "target-value", Config: keys{"target": "100"}, Metric: s.utilisation}))
 				s.wait(time.Minute)
@@ -183,7 +183,7 @@ func TestPreemptedVMsComeBackAfterAStockOut(t *testing.T) {
 }
 
 func TestReplacingALostVMDoesNotMakeTheGroupUnready(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		policy := s.run(zonal(nil))
 		s.wait(time.Minute)
@@ -194,7 +194,7 @@ func TestReplacingALostVMDoesNotMakeTheGroupUnready(t *testing.T) {
 }
 
 func TestOldErrorsHoldNothing(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		old := fakegce.InstanceError{Code: "QUOTA_EXCEEDED", Message: "Quota 'N2D_CPUS' exceeded.  Limit: 8.0 in region europe-west1."}
 		mig.LogError("", time.Minute, old)
@@ -210,7 +210,7 @@ func TestOldErrorsHoldNothing(t *testing.T) {
 }
 
 func TestAMistakeIsHeldUntilTheTemplateChanges(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{})
 		mig.FailCreations(&fakegce.InstanceError{Code: "CONDITION_NOT_MET", Message: "Constraint constraints/compute.vmExternalIpAccess violated for project 1."})
 		s.run(zonal(keys{"backoff_max": "1h"}))
@@ -228,7 +228,7 @@ func TestAMistakeIsHeldUntilTheTemplateChanges(t *testing.T) {
 func TestThrottlingThatSaysQuotaHoldsNothing(t *testing.T) {
 	for _, op := range []string{"resize", "get"} {
 		t.Run(op, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				preferred, fallback := s.twoTiers()
 				s.run(tiered(nil))
 				s.wait(time.Minute)
@@ -251,7 +251,7 @@ func TestAFailedOperationIsNoticedWithOrWithoutTheRightToReadIt(t *testing.T) {
 		code      string
 	}{"read": {false, "code=QUOTA_EXCEEDED"}, "forbidden": {true, "code=NoEffect"}} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.gce.SetBehavior(fakegce.Behavior{StockRole: tc.stockRole, OperationDelay: 3 * time.Second})
 				mig := s.addMIG(fakegce.MIGConfig{Size: 1})
 				mig.FailNextOperation("QUOTA_EXCEEDED", "Quota 'INSTANCES' exceeded.  Limit: 1.0 in region europe-west1.")
@@ -265,7 +265,7 @@ func TestAFailedOperationIsNoticedWithOrWithoutTheRightToReadIt(t *testing.T) {
 }
 
 func TestAFlexStartVMKeepsItsPlaceInTheQueue(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Template: fakegce.InstanceTemplate{FlexStart: true}})
 		s.gce.SetStock(zoneB, machineType, false, 0)
 		policy := s.run(zonal(nil))
@@ -286,7 +286,7 @@ func TestAFlexStartVMKeepsItsPlaceInTheQueue(t *testing.T) {
 func TestARolloutIsNeitherCountedTwiceNorTrimmed(t *testing.T) {
 	for name, quota := range map[string]int{"with room": 100, "stuck on the quota": 4} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 				s.quota(quota)
 				policy := s.run(zonal(nil))
@@ -301,7 +301,7 @@ func TestARolloutIsNeitherCountedTwiceNorTrimmed(t *testing.T) {
 }
 
 func TestStandbyVMsAreNotCapacity(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2, Stopped: 2, Suspended: 1, ScaleOutPool: true})
 		policy := s.run(zonal(nil))
 		assert.EqualValues(s, 2, policy.Status().Count)
@@ -317,7 +317,7 @@ func TestStandbyVMsAreNotCapacity(t *testing.T) {
 func TestADeadVMThatIsNotRepairedIsReplacedAndLeftAlone(t *testing.T) {
 	for _, unstable := range []bool{false, true} {
 		t.Run(fmt.Sprint("the group reads as unstable: ", unstable), func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.gce.SetBehavior(fakegce.Behavior{DeadVMsUnstable: unstable})
 				mig := s.addMIG(fakegce.MIGConfig{Size: 3, NoRepair: true})
 				s.run(zonal(nil))
@@ -332,7 +332,7 @@ func TestADeadVMThatIsNotRepairedIsReplacedAndLeftAlone(t *testing.T) {
 }
 
 func TestAnAttachedAutoscalerIsNamed(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3, Zones: threeZones, Autoscaled: true})
 		policy := s.run(regional(nil))
 		s.demand.set(6)
@@ -355,7 +355,7 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 		"unreadable": {stockRole: true, want: 3, advice: "grant compute.autoscalers.get"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.gce.SetBehavior(fakegce.Behavior{ZonalAutoscalerOverrides: true, StockRole: tc.stockRole})
 				s.addMIG(fakegce.MIGConfig{Size: 3, Autoscaled: true, AutoscalerOff: tc.off})
 				s.run(zonal(nil))
@@ -369,7 +369,7 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 }
 
 func TestARegionalGroupGrowsRoundADryZoneAndShrinksInEvenSets(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3, Zones: threeZones, PageSize: 4})
 		s.gce.SetStock(zoneD, machineType, false, 0)
 		policy := s.run(regional(nil))
@@ -392,7 +392,7 @@ func TestARegionalGroupGrowsRoundADryZoneAndShrinksInEvenSets(t *testing.T) {
 }
 
 func TestARegionalGroupWaitsForItsSlowestZone(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 9, Zones: threeZones})
 		for _, instance := range mig.Instances() {
 			if instance.Zone == zoneC {
@@ -408,7 +408,7 @@ func TestARegionalGroupWaitsForItsSlowestZone(t *testing.T) {
 }
 
 func TestAStatefulSlotIsNeverDeleted(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 4, Stateful: true})
 		s.run(zonal(nil))
 		s.gce.SetStock(zoneB, machineType, false, 0)

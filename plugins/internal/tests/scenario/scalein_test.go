@@ -22,12 +22,12 @@ var (
 	longBatch   = cloudtest.Alloc{Type: "batch", RunFor: 12 * time.Minute}
 )
 
-func (s *stage) alive(node fakenomad.Node) bool {
+func (s *setup) alive(node fakenomad.Node) bool {
 	return slices.ContainsFunc(s.world.Machines(), func(m cloudtest.Machine) bool { return m.ID == node.MachineID })
 }
 
 func TestEachVictimGoesAsSoonAsItsOwnDrainIsDone(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 5})
 		slow := s.nomad.Nodes()[0]
 		s.nomad.Place(slow.ID, longBatch)
@@ -48,7 +48,7 @@ func TestEachVictimGoesAsSoonAsItsOwnDrainIsDone(t *testing.T) {
 }
 
 func TestGrowthTakesBackOurDrainsAndNoOperators(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 5, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{longBatch}}})
 		operators := s.nomad.Nodes()[4]
 		s.nomad.Drain(operators.ID, api.DrainSpec{}, keys{"message": "maintenance"})
@@ -68,7 +68,7 @@ func TestGrowthTakesBackOurDrainsAndNoOperators(t *testing.T) {
 func TestARestartFinishesADrainWithOrWithoutTheLedger(t *testing.T) {
 	for name, loseLedger := range map[string]bool{"kept": false, "lost": true} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 5})
 				s.run(cooling(zonal(keys{"node_purge": "true"}), time.Hour))
 				s.demand.set(2)
@@ -90,7 +90,7 @@ func TestARestartFinishesADrainWithOrWithoutTheLedger(t *testing.T) {
 
 // The metadata is as the first release wrote it, and must go on being understood.
 func TestADrainOfFormat1IsFinished(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		victim := s.addMIG(fakegce.MIGConfig{Size: 3}).Instances()[0]
 		s.nomad.Drain(victim.NodeID, api.DrainSpec{Deadline: time.Hour}, keys{
 			"drained_by": "nomad-autoscaler", "capacity_format": "1", "capacity_intent": "remove",
@@ -106,7 +106,7 @@ func TestADrainOfFormat1IsFinished(t *testing.T) {
 }
 
 func TestACordonAfterATakenBackDrainIsTheOperators(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Status: 403, Code: "forbidden"})
 		s.run(cooling(zonal(oldestFirst), 24*time.Hour))
@@ -125,7 +125,7 @@ func TestACordonAfterATakenBackDrainIsTheOperators(t *testing.T) {
 }
 
 func TestAnOperatorMayCancelOurDrain(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(cooling(zonal(nil), time.Hour))
 		s.demand.set(2)
@@ -136,7 +136,7 @@ func TestAnOperatorMayCancelOurDrain(t *testing.T) {
 }
 
 func TestOddNodesAreNamedAndSkipped(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.nomad.AddNode("bare-metal", batch, nil)
 		s.gce.AddMIG(fakegce.MIGConfig{Project: "acme", Name: "neighbour", Zone: zoneB, Size: 2, Node: batch})
 		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
@@ -150,7 +150,7 @@ func TestOddNodesAreNamedAndSkipped(t *testing.T) {
 }
 
 func TestTheAgentsOwnNodeIsNeverDrained(t *testing.T) {
-	playAlone(t, cloudtest.Config{Delays: delays}, nil, func(s *stage) {
+	playAlone(t, cloudtest.Config{Delays: delays}, nil, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		own := s.nomad.Nodes()[0]
 		s.Setenv("NOMAD_ALLOC_ID", s.nomad.Place(own.ID, cloudtest.Alloc{}))
@@ -166,7 +166,7 @@ func TestTheAgentsOwnNodeIsNeverDrained(t *testing.T) {
 }
 
 func TestAVictimThatIsAlreadyGoneIsASuccess(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.gce.SetBehavior(fakegce.Behavior{SkippedDeletesLowerSize: true})
 		mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.world.Inject(cloudtest.Fault{Op: "deleteInstances", Times: 1, Before: func(cloudtest.Call) { mig.Delete(mig.Instances()[0].Name) }})
@@ -179,7 +179,7 @@ func TestAVictimThatIsAlreadyGoneIsASuccess(t *testing.T) {
 }
 
 func TestAVictimThatIsRecreatedInMidDrainIsNotDeletedWithItsNewWork(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.nomad.Place(s.nomad.Nodes()[0].ID, longBatch)
 		s.run(cooling(zonal(oldestFirst), time.Hour))
@@ -196,7 +196,7 @@ func TestAVictimThatIsRecreatedInMidDrainIsNotDeletedWithItsNewWork(t *testing.T
 func TestANodeIsPurgedOnlyOnceItsSlowMachineIsGone(t *testing.T) {
 	slow := delays
 	slow.Delete = 10 * time.Minute
-	playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *stage) {
+	playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3})
 		s.run(zonal(keys{"node_purge": "true"}))
 		s.demand.set(2)
@@ -208,7 +208,7 @@ func TestANodeIsPurgedOnlyOnceItsSlowMachineIsGone(t *testing.T) {
 }
 
 func TestAnErrorOnDeleteIsNamed(t *testing.T) {
-	withEachQuirk(t, func(s *stage) {
+	withEachQuirk(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		mig.FailDeletions(&fakegce.InstanceError{Code: "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", Message: "The disk is in use."})
 		s.run(zonal(nil))
@@ -219,7 +219,7 @@ func TestAnErrorOnDeleteIsNamed(t *testing.T) {
 }
 
 func TestAnEmptyNodeIsCheckedAgainUnderItsDrain(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 4, Node: cloudtest.NodeConfig{Work: []cloudtest.Alloc{{Type: "system"}}}})
 		nodes := s.nomad.Nodes()
 		job := cloudtest.Alloc{Type: "batch"}
@@ -236,7 +236,7 @@ func TestAnEmptyNodeIsCheckedAgainUnderItsDrain(t *testing.T) {
 }
 
 func TestNomadErrorsInMidDrainStrandNothing(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 4})
 		s.world.Inject(cloudtest.Fault{Op: "node.drain", Times: 1, AfterEffect: true, Drop: true})
 		s.run(cooling(zonal(nil), time.Hour))
@@ -252,7 +252,7 @@ func TestNomadErrorsInMidDrainStrandNothing(t *testing.T) {
 var broken = cloudtest.NodeConfig{Class: class, NeverJoin: true}
 
 func TestMachinesThatNeverJoinHoldThePolicyUpOnlyForALaunchTimeout(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 2})
 		mig.SetNode(broken)
 		policy := s.run(zonal(nil))
@@ -271,7 +271,7 @@ func TestMachinesThatNeverJoinHoldThePolicyUpOnlyForALaunchTimeout(t *testing.T)
 }
 
 func TestMachinesThatNeverJoinAreReplacedABoundedNumberOfTimes(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 1})
 		mig.SetNode(broken)
 		started := 0
@@ -291,7 +291,7 @@ func TestMachinesThatNeverJoinAreReplacedABoundedNumberOfTimes(t *testing.T) {
 }
 
 func TestAPoolWhoseMachinesNeverJoinIsPassedBy(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		preferred, fallback := s.twoTiers()
 		preferred.SetNode(broken)
 		s.run(tiered(keys{"node_join_timeout": "3m"}))
@@ -302,18 +302,18 @@ func TestAPoolWhoseMachinesNeverJoinIsPassedBy(t *testing.T) {
 }
 
 func TestNoMachineIsReapedWithoutProofThatItHasNoNode(t *testing.T) {
-	for name, doubt := range map[string]func(*stage, *fakegce.MIG){
-		"Nomad is unreadable": func(s *stage, mig *fakegce.MIG) {
+	for name, doubt := range map[string]func(*setup, *fakegce.MIG){
+		"Nomad is unreadable": func(s *setup, mig *fakegce.MIG) {
 			mig.SetNode(broken)
 			time.AfterFunc(time.Minute, func() { s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Drop: true}) })
 		},
-		"a node names no machine": func(_ *stage, mig *fakegce.MIG) {
+		"a node names no machine": func(_ *setup, mig *fakegce.MIG) {
 			mig.SetNode(cloudtest.NodeConfig{Class: class, NoCloudAttributes: true})
 		},
-		"it joined another class": func(_ *stage, mig *fakegce.MIG) { mig.SetNode(cloudtest.NodeConfig{Class: "other"}) },
+		"it joined another class": func(_ *setup, mig *fakegce.MIG) { mig.SetNode(cloudtest.NodeConfig{Class: "other"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				doubt(s, s.addMIG(fakegce.MIGConfig{Size: 1}))
 				s.run(zonal(keys{"node_join_timeout": "3m"}))
 				s.demand.set(3)
@@ -326,7 +326,7 @@ func TestNoMachineIsReapedWithoutProofThatItHasNoNode(t *testing.T) {
 }
 
 func TestMachinesThatWereThereFirstAreNotReapedOnTheWordOfANomadThatKnowsNoneOfThem(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3, Node: cloudtest.NodeConfig{NeverJoin: true}})
 		s.run(zonal(keys{"node_join_timeout": "5m"}))
 		s.wait(time.Hour)
@@ -335,7 +335,7 @@ func TestMachinesThatWereThereFirstAreNotReapedOnTheWordOfANomadThatKnowsNoneOfT
 }
 
 func TestNoWorkingNodeMakesWayForAMachineThatNeverJoined(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 3}).SetNode(cloudtest.NodeConfig{NeverJoin: true})
 		policy := s.run(zonal(nil))
 		s.demand.set(6)
@@ -352,7 +352,7 @@ func TestAScaleInReadsEachNodeOnlyIfItsSelectorMust(t *testing.T) {
 	const nodes = 300
 	for selector, most := range map[string]int{"least_busy": nodes + 100, "newest_create_index": 100, "oldest_create_index": 100} {
 		t.Run(selector, func(t *testing.T) {
-			playWith(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: 5 * time.Second}}, nil, func(s *stage) {
+			playWith(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: 5 * time.Second}}, nil, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: nodes})
 				s.run(zonal(keys{"node_selector_strategy": selector}))
 				s.world.ResetCalls()

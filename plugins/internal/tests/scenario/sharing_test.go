@@ -17,7 +17,7 @@ type tenant struct {
 	demand *gauge
 }
 
-func (s *stage) tenant(name, machineType string, size int, extra keys) tenant {
+func (s *setup) tenant(name, machineType string, size int, extra keys) tenant {
 	t := tenant{demand: &gauge{}, MIG: s.addMIG(fakegce.MIGConfig{
 		Name: name, Size: size, Template: fakegce.InstanceTemplate{MachineType: machineType}, Node: cloudtest.NodeConfig{Class: name},
 	})}
@@ -27,7 +27,7 @@ func (s *stage) tenant(name, machineType string, size int, extra keys) tenant {
 	return t
 }
 
-func (s *stage) resizesOf(name string) int {
+func (s *setup) resizesOf(name string) int {
 	n := 0
 	for _, call := range s.world.Calls(cloudtest.Match{Op: "resize"}) {
 		if call.Resource == name {
@@ -47,7 +47,7 @@ var (
 func TestASecondGroupDoesNotRediscoverARefusal(t *testing.T) {
 	for _, ledger := range []string{"file", "nomad"} {
 		t.Run(ledger, func(t *testing.T) {
-			playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": ledger, "state_dir": t.TempDir()}, func(s *stage) {
+			playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": ledger, "state_dir": t.TempDir()}, func(s *setup) {
 				s.gce.SetStock(zoneB, large, false, 0)
 				first, second := s.tenant("first", large, 0, longHolds), s.tenant("second", large, 0, longHolds)
 				first.demand.set(1)
@@ -63,14 +63,14 @@ func TestASecondGroupDoesNotRediscoverARefusal(t *testing.T) {
 
 func TestALargeRefusalDoesNotHoldUpASmallMachine(t *testing.T) {
 	for name, tc := range map[string]struct {
-		trouble func(*stage)
+		trouble func(*setup)
 		small   keys
 	}{
-		"a stock-out, at lower priority": {func(s *stage) { s.gce.SetStock(zoneB, large, false, 0) }, lessImportant},
-		"a quota, at equal priority":     {func(s *stage) { s.gce.SetQuota(region, "N2D_CPUS", 16) }, nil},
+		"a stock-out, at lower priority": {func(s *setup) { s.gce.SetStock(zoneB, large, false, 0) }, lessImportant},
+		"a quota, at equal priority":     {func(s *setup) { s.gce.SetQuota(region, "N2D_CPUS", 16) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				tc.trouble(s)
 				big, little := s.tenant("big", large, 0, longHolds), s.tenant("little", small, 0, tc.small)
 				big.demand.set(1)
@@ -83,7 +83,7 @@ func TestALargeRefusalDoesNotHoldUpASmallMachine(t *testing.T) {
 }
 
 func TestFreedQuotaGoesToTheMoreImportantGroupFirst(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.gce.SetQuota(region, "N2D_CPUS", 40)
 		holder := s.tenant("holder", "n2d-standard-8", 4, nil)
 		big, little := s.tenant("big", large, 0, longHolds), s.tenant("little", small, 0, lessImportant)
@@ -103,7 +103,7 @@ func TestFreedQuotaGoesToTheMoreImportantGroupFirst(t *testing.T) {
 }
 
 func TestTheWaitForAMoreImportantGroupEnds(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.gce.SetQuota(region, "N2D_CPUS", 16)
 		big, little := s.tenant("big", large, 0, nil), s.tenant("little", small, 0, lessImportant)
 		big.demand.set(1)

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheStrategyHoldsARaiseBackAndSaysWhy(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 2})
 		s.quota(4)
 		idle := virtual.Check{Strategy: "pass-through", Metric: func() float64 { return 1 }}
@@ -39,7 +39,7 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 		"not below what is there": {1, 1, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 2})
 				s.quota(4)
 				var second gauge
@@ -61,13 +61,13 @@ func TestDemandThatFellDuringAHoldIsNotLaunched(t *testing.T) {
 
 // twoClouds is a chain of EC2 spot and then a MIG.
 type twoClouds struct {
-	*stage
+	*setup
 	mig      *fakegce.MIG
 	ec2, gce *virtual.Running
 }
 
-func (s *stage) chain(metric func() float64, config keys) twoClouds {
-	c := twoClouds{stage: s, mig: s.addMIG(fakegce.MIGConfig{})}
+func (s *setup) chain(metric func() float64, config keys) twoClouds {
+	c := twoClouds{setup: s, mig: s.addMIG(fakegce.MIGConfig{})}
 	member := func(name string, p virtual.Policy) *virtual.Running {
 		p.Target["capacity_group"] = name
 		return s.run(checked(cooling(p, time.Minute), aware(metric, merged(keys{"capacity_group": name, "chain": "ec2:0-50, gce"}, config))))
@@ -87,7 +87,7 @@ func (c twoClouds) reaches(ec2, gce int, limit time.Duration) {
 }
 
 func TestAChainShiftsExactlyTheShortfallAndGivesItUpFirst(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		c, peak := s.chain(s.demand.get, nil), s.peak()
 		c.stock(3)
 		s.demand.set(8)
@@ -110,7 +110,7 @@ func TestAChainOnOneUtilisationMetricConverges(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			config := cloudtest.Config{Seed: seed, Delays: delays}
 			config.Delays.Jitter = 0.6
-			playWith(t, config, nil, func(s *stage) {
+			playWith(t, config, nil, func(s *setup) {
 				metric := func() float64 { return 100 * s.demand.get() / float64(max(1, s.joined())) }
 				c := s.chain(metric, keys{"mode": "target-value", "target": "100", "return_to_preferred": "true"})
 				s.demand.set(4)
@@ -143,7 +143,7 @@ func TestEveryModeShiftsAndReturns(t *testing.T) {
 		"threshold":    {"lower_bound": "1", "delta": "6", "within_bounds_trigger": "1"},
 	} {
 		t.Run(mode, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				s.aws.SetStock(fakeaws.EC2Offering{}, 2)
 				metric := func() float64 { return 6 }
 				if mode == "threshold" {
@@ -171,7 +171,7 @@ func TestWhatDoesNotShift(t *testing.T) {
 		"within fallback_delay":   {keys{"fallback_delay": "11m"}, func(c twoClouds) { c.stock(0) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(s *stage) {
+			play(t, func(s *setup) {
 				c := s.chain(s.demand.get, tc.config)
 				tc.trouble(c)
 				s.demand.set(4)
@@ -186,7 +186,7 @@ func TestWhatDoesNotShift(t *testing.T) {
 }
 
 func TestAChainRespectsItsBounds(t *testing.T) {
-	play(t, func(s *stage) {
+	play(t, func(s *setup) {
 		c := s.chain(s.demand.get, keys{"chain": "ec2:1-4,gce:2-"})
 		s.demand.set(9)
 		c.reaches(4, 5, 2*time.Minute)
@@ -197,7 +197,7 @@ func TestAChainRespectsItsBounds(t *testing.T) {
 
 func TestAChainGoesOnWithoutAMember(t *testing.T) {
 	t.Run("misspelt", func(t *testing.T) {
-		play(t, func(s *stage) {
+		play(t, func(s *setup) {
 			c := s.chain(s.demand.get, keys{"chain": "azrue:0-9, ec2:0-2, gce"})
 			s.demand.set(5)
 			c.reaches(2, 3, 2*time.Minute)
@@ -205,7 +205,7 @@ func TestAChainGoesOnWithoutAMember(t *testing.T) {
 		})
 	})
 	t.Run("disabled", func(t *testing.T) {
-		play(t, func(s *stage) {
+		play(t, func(s *setup) {
 			c := s.chain(s.demand.get, nil)
 			s.demand.set(2)
 			c.reaches(2, 0, 2*time.Minute)

@@ -20,8 +20,8 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
-// stage is an empty store on virtual time, and the log of all who open it.
-type stage struct {
+// setup is an empty store on virtual time, and the log of all who open it.
+type setup struct {
 	*testing.T
 	block map[string]string
 	log   warnings
@@ -34,14 +34,14 @@ type stage struct {
 	intercept func(*http.Request) (*http.Response, error)
 }
 
-// backend prepares a stage for one kind of store.
-type backend func(*stage)
+// backend prepares a setup for one kind of store.
+type backend func(*setup)
 
-func runSuite(t *testing.T, suite map[string]func(*stage), prepare backend) {
+func runSuite(t *testing.T, suite map[string]func(*setup), prepare backend) {
 	for _, name := range slices.Sorted(maps.Keys(suite)) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := &stage{T: t}
+				s := &setup{T: t}
 				prepare(s)
 				suite[name](s)
 			})
@@ -49,7 +49,7 @@ func runSuite(t *testing.T, suite map[string]func(*stage), prepare backend) {
 	}
 }
 
-func fileBackend(s *stage) {
+func fileBackend(s *setup) {
 	dir := filepath.Join(s.TempDir(), "state")
 	s.block = map[string]string{"state_dir": dir}
 	// A file in the directory's place stops even root.
@@ -59,13 +59,13 @@ func fileBackend(s *stage) {
 	}
 }
 
-func fakeNomadBackend(s *stage) {
+func fakeNomadBackend(s *setup) {
 	world := cloudtest.New(s, cloudtest.Config{})
 	fakenomad.In(world)
 	s.useNomad("http://nomad.invalid", "", world)
 }
 
-func (s *stage) useNomad(address, token string, transport http.RoundTripper) {
+func (s *setup) useNomad(address, token string, transport http.RoundTripper) {
 	s.block, s.nomad = map[string]string{"ledger": "nomad", "nomad_address": address, "nomad_token": token}, transport
 	s.cutOff = func() func() {
 		s.intercept = func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") }
@@ -73,7 +73,7 @@ func (s *stage) useNomad(address, token string, transport http.RoundTripper) {
 	}
 }
 
-func (s *stage) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s *setup) RoundTrip(r *http.Request) (*http.Response, error) {
 	if s.intercept != nil {
 		return s.intercept(r)
 	}
@@ -81,26 +81,26 @@ func (s *stage) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // open gives the ledger as one more process would see it.
-func (s *stage) open() *Ledger {
+func (s *setup) open() *Ledger {
 	l, err := Open(s.block, hclog.New(s.log.options()), func(http.RoundTripper) http.RoundTripper { return s })
 	require.NoError(s, err)
 	return l
 }
 
 // plant stores bytes as they are.
-func (s *stage) plant(key string, data []byte) {
+func (s *setup) plant(key string, data []byte) {
 	require.NoError(s, s.open().store.put(s.Context(), key, data))
 }
 
 // group reads a record that must be there.
-func (s *stage) group(name string) *Group {
+func (s *setup) group(name string) *Group {
 	s.Helper()
 	g := s.open().Group(s.Context(), name)
 	require.NotNil(s, g, "no record of %q; warnings: %q", name, s.log.lines())
 	return g
 }
 
-func (s *stage) groupNames(l *Ledger) (names []string) {
+func (s *setup) groupNames(l *Ledger) (names []string) {
 	groups, err := l.Groups(s.Context())
 	require.NoError(s, err)
 	for _, g := range groups {
@@ -109,7 +109,7 @@ func (s *stage) groupNames(l *Ledger) (names []string) {
 	return names
 }
 
-func (s *stage) requireOneWarning(part string) {
+func (s *setup) requireOneWarning(part string) {
 	s.Helper()
 	require.Len(s, s.log.lines(), 1)
 	require.Contains(s, s.log.lines()[0], part)

@@ -43,9 +43,9 @@ var (
 	endlessHolds = keys{"backoff_initial": forever.String(), "backoff_max": forever.String()}
 )
 
-// stage is a fake world and, once it is started, the agent. The world fails the
+// setup is a fake world and, once it is started, the agent. The world fails the
 // test if a machine dies undrained.
-type stage struct {
+type setup struct {
 	*testing.T
 	agent *rig.Rig
 	world *cloudtest.World
@@ -55,12 +55,12 @@ type stage struct {
 	peak atomic.Int64
 }
 
-func newStage(t *testing.T) *stage { return newStageWith(t, delays) }
+func newSetup(t *testing.T) *setup { return newSetupWith(t, delays) }
 
-func newStageWith(t *testing.T, delays cloudtest.Delays) *stage {
+func newSetupWith(t *testing.T, delays cloudtest.Delays) *setup {
 	t.Parallel()
 	world := cloudtest.New(t, cloudtest.Config{Delays: delays})
-	s := &stage{T: t, world: world, gce: fakegce.In(world), aws: fakeaws.In(world)}
+	s := &setup{T: t, world: world, gce: fakegce.In(world), aws: fakeaws.In(world)}
 	// The world runs one hook at a time.
 	world.OnMachineStart(func(cloudtest.Machine) { s.peak.Store(max(s.peak.Load(), int64(s.machines()))) })
 	return s
@@ -88,12 +88,12 @@ func cooling(p rig.Policy, cooldown time.Duration) rig.Policy {
 }
 
 // run starts the agent. Until a test sets the demand, its query has no data.
-func (s *stage) run(policies ...rig.Policy) {
+func (s *setup) run(policies ...rig.Policy) {
 	s.Helper()
 	s.start(rig.OptionsFor(policies...))
 }
 
-func (s *stage) start(opts rig.Options) {
+func (s *setup) start(opts rig.Options) {
 	s.Helper()
 	opts.World = s.world
 	var err error
@@ -110,13 +110,13 @@ func (s *stage) start(opts rig.Options) {
 	require.NoError(s, s.agent.AwaitPolicies(len(opts.Policies)))
 }
 
-func (s *stage) demand(nodes int) { s.agent.Prometheus.Set(demandQuery, float64(nodes)) }
+func (s *setup) demand(nodes int) { s.agent.Prometheus.Set(demandQuery, float64(nodes)) }
 
-func (s *stage) joined() int { return fakenomad.In(s.world).Schedulable(class) }
+func (s *setup) joined() int { return fakenomad.In(s.world).Schedulable(class) }
 
-func (s *stage) machines() int { return len(s.world.Machines()) }
+func (s *setup) machines() int { return len(s.world.Machines()) }
 
-func (s *stage) perZone(zones ...string) []int {
+func (s *setup) perZone(zones ...string) []int {
 	counts := make([]int, len(zones))
 	for _, m := range s.world.Machines() {
 		counts[slices.Index(zones, m.Zone)]++
@@ -124,11 +124,11 @@ func (s *stage) perZone(zones ...string) []int {
 	return counts
 }
 
-func (s *stage) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
+func (s *setup) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
 
-func (s *stage) logged(parts ...string) int { return s.agent.Log.Count(parts...) }
+func (s *setup) logged(parts ...string) int { return s.agent.Log.Count(parts...) }
 
-func (s *stage) until(what string, holds func() bool) {
+func (s *setup) until(what string, holds func() bool) {
 	s.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(poll) {
 		require.True(s, time.Now().Before(deadline), "waiting until %s; %d machines, %d joined", what, s.machines(), s.joined())
@@ -136,7 +136,7 @@ func (s *stage) until(what string, holds func() bool) {
 }
 
 // awaitLog waits for an entry, or finds one that is already there.
-func (s *stage) awaitLog(parts ...string) rig.Entry {
+func (s *setup) awaitLog(parts ...string) rig.Entry {
 	s.Helper()
 	entry, err := s.agent.Log.Wait(patience, parts...)
 	require.NoError(s, err)
@@ -144,14 +144,14 @@ func (s *stage) awaitLog(parts ...string) rig.Entry {
 }
 
 // awaitMore waits for n entries that are yet to come.
-func (s *stage) awaitMore(n int, parts ...string) {
+func (s *setup) awaitMore(n int, parts ...string) {
 	s.Helper()
 	_, err := s.agent.Log.FromNow().WaitN(patience, n, parts...)
 	require.NoError(s, err)
 }
 
 // keeps requires that something holds through further evaluations of a ready target.
-func (s *stage) keeps(what string, holds func() bool) {
+func (s *setup) keeps(what string, holds func() bool) {
 	s.Helper()
 	log := s.agent.Log.FromNow()
 	s.until("the agent has evaluated again", func() bool {
@@ -161,7 +161,7 @@ func (s *stage) keeps(what string, holds func() bool) {
 }
 
 // settles waits until exactly n machines run and take work, and sees them stay.
-func (s *stage) settles(n int) {
+func (s *setup) settles(n int) {
 	s.Helper()
 	settled := func() bool { return s.joined() == n && s.machines() == n }
 	s.until("the cluster has its size", settled)
@@ -170,7 +170,7 @@ func (s *stage) settles(n int) {
 
 // shrinksPromptly lowers the demand, and requires that the drains begin within
 // two evaluations. An evaluation that is lost to a slow machine does not count.
-func (s *stage) shrinksPromptly(to int) {
+func (s *setup) shrinksPromptly(to int) {
 	s.Helper()
 	log := s.agent.Log.FromNow()
 	s.demand(to)

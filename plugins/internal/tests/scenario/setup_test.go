@@ -44,8 +44,8 @@ var (
 	}
 )
 
-// stage is a world and an agent on virtual time.
-type stage struct {
+// setup is a world and an agent on virtual time.
+type setup struct {
 	*testing.T
 	*virtual.Agent
 	world *cloudtest.World
@@ -56,20 +56,20 @@ type stage struct {
 	demand *gauge
 }
 
-func play(t *testing.T, story func(s *stage)) {
+func play(t *testing.T, story func(s *setup)) {
 	playWith(t, cloudtest.Config{Delays: delays}, nil, story)
 }
 
-func playWith(t *testing.T, config cloudtest.Config, block keys, story func(s *stage)) {
+func playWith(t *testing.T, config cloudtest.Config, block keys, story func(s *setup)) {
 	t.Parallel()
 	playAlone(t, config, block, story)
 }
 
 // playAlone is for a story that changes the process's environment.
-func playAlone(t *testing.T, config cloudtest.Config, block keys, story func(s *stage)) {
+func playAlone(t *testing.T, config cloudtest.Config, block keys, story func(s *setup)) {
 	synctest.Test(t, func(t *testing.T) {
 		world := cloudtest.New(t, config)
-		s := &stage{
+		s := &setup{
 			T: t, Agent: virtual.Start(t, world, config.Seed, block), demand: &gauge{},
 			world: world, nomad: fakenomad.In(world), gce: fakegce.In(world), aws: fakeaws.In(world),
 		}
@@ -92,7 +92,7 @@ func merged(blocks ...keys) keys {
 }
 
 // run loads a policy. Without checks it follows the demand with the stock pass-through.
-func (s *stage) run(p virtual.Policy) *virtual.Running {
+func (s *setup) run(p virtual.Policy) *virtual.Running {
 	p.Target = merged(keys{"node_class": class, "capacity_group": class}, p.Target)
 	if p.Checks == nil {
 		p.Checks = []virtual.Check{{Strategy: "pass-through", Metric: s.demand.get}}
@@ -108,19 +108,19 @@ func aware(metric func() float64, config keys) virtual.Check {
 }
 
 // utilisation is 100 when the joined nodes match the demand.
-func (s *stage) utilisation() float64 { return 100 * s.demand.get() / float64(s.joined()) }
+func (s *setup) utilisation() float64 { return 100 * s.demand.get() / float64(s.joined()) }
 
-func (s *stage) joined() int { return s.nomad.Schedulable(class) }
+func (s *setup) joined() int { return s.nomad.Schedulable(class) }
 
-func (s *stage) machines() int { return len(s.world.Machines()) }
+func (s *setup) machines() int { return len(s.world.Machines()) }
 
-func (s *stage) wait(d time.Duration) {
+func (s *setup) wait(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
 
 // within gives how long the condition took to hold.
-func (s *stage) within(limit time.Duration, what string, holds func() bool) time.Duration {
+func (s *setup) within(limit time.Duration, what string, holds func() bool) time.Duration {
 	s.Helper()
 	start := time.Now()
 	for ; !holds(); s.wait(time.Second) {
@@ -129,7 +129,7 @@ func (s *stage) within(limit time.Duration, what string, holds func() bool) time
 	return time.Since(start)
 }
 
-func (s *stage) throughout(span time.Duration, what string, holds func() bool) {
+func (s *setup) throughout(span time.Duration, what string, holds func() bool) {
 	s.Helper()
 	for start := time.Now(); time.Since(start) < span; s.wait(time.Second) {
 		require.True(s, holds(), "after %s: %s", time.Since(start), what)
@@ -137,7 +137,7 @@ func (s *stage) throughout(span time.Duration, what string, holds func() bool) {
 }
 
 // settles waits until exactly n machines run and take work, and sees them stay.
-func (s *stage) settles(n int, limit time.Duration) {
+func (s *setup) settles(n int, limit time.Duration) {
 	s.Helper()
 	settled := func() bool { return s.joined() == n && s.machines() == n }
 	s.within(limit, "the cluster has its size", settled)
@@ -145,14 +145,14 @@ func (s *stage) settles(n int, limit time.Duration) {
 }
 
 // peak follows the largest number of machines that ever run at once.
-func (s *stage) peak() func() int {
+func (s *setup) peak() func() int {
 	var peak atomic.Int64
 	peak.Store(int64(s.machines()))
 	s.world.OnMachineStart(func(cloudtest.Machine) { peak.Store(max(peak.Load(), int64(s.machines()))) })
 	return func() int { return int(peak.Load()) }
 }
 
-func (s *stage) perZone(zones ...string) []int {
+func (s *setup) perZone(zones ...string) []int {
 	counts := make([]int, len(zones))
 	for _, m := range s.world.Machines() {
 		for i, zone := range zones {
@@ -164,7 +164,7 @@ func (s *stage) perZone(zones ...string) []int {
 	return counts
 }
 
-func (s *stage) nodes(match func(fakenomad.Node) bool) []fakenomad.Node {
+func (s *setup) nodes(match func(fakenomad.Node) bool) []fakenomad.Node {
 	var nodes []fakenomad.Node
 	for _, n := range s.nomad.Nodes() {
 		if match(n) {
@@ -177,9 +177,9 @@ func (s *stage) nodes(match func(fakenomad.Node) bool) []fakenomad.Node {
 func draining(n fakenomad.Node) bool { return n.Draining }
 func cordoned(n fakenomad.Node) bool { return !n.Eligible && n.Status == "ready" }
 
-func (s *stage) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
+func (s *setup) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
 
-func (s *stage) record(group string) *ledger.Group {
+func (s *setup) record(group string) *ledger.Group {
 	records, err := ledger.Open(s.Block(), hclog.NewNullLogger(), func(http.RoundTripper) http.RoundTripper { return s.world })
 	require.NoError(s, err)
 	record := records.Group(s.Context(), group)
@@ -208,7 +208,7 @@ const (
 var threeZones = []string{zoneB, zoneC, zoneD}
 
 // addMIG fills in what most groups share.
-func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
+func (s *setup) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 	config.Project, config.Name = "acme", cmp.Or(config.Name, "workers")
 	config.Node.Class = cmp.Or(config.Node.Class, class)
 	if config.Zones == nil {
@@ -219,7 +219,7 @@ func (s *stage) addMIG(config fakegce.MIGConfig) *fakegce.MIG {
 }
 
 // quota sets the region's N2D quota in VMs. A negative one is no limit.
-func (s *stage) quota(vms int) { s.gce.SetQuota(region, "N2D_CPUS", 4*vms) }
+func (s *setup) quota(vms int) { s.gce.SetQuota(region, "N2D_CPUS", 4*vms) }
 
 func zonal(extra keys) virtual.Policy {
 	return virtual.Policy{Driver: "gce-mig", Target: merged(keys{"project": "acme", "zone": zoneB, "mig_name": "workers"}, extra)}
