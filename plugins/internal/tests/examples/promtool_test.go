@@ -1,6 +1,6 @@
 //go:build integration
 
-package monitoring
+package examples
 
 import (
 	"os"
@@ -27,10 +27,10 @@ func promtool(t *testing.T, args ...string) {
 
 func TestIntegrationAlertsFireWhenTheyShould(t *testing.T) {
 	// Opening the files lets the test cache see that they have changed.
-	readFile(t, "alerts.yml")
-	readFile(t, "alerts_test.yml")
-	promtool(t, "check", "rules", "alerts.yml")
-	promtool(t, "test", "rules", "alerts_test.yml")
+	readFile(t, alertsFile)
+	readFile(t, "testdata/alerts_test.yml")
+	promtool(t, "check", "rules", alertsFile)
+	promtool(t, "test", "rules", "testdata/alerts_test.yml")
 }
 
 func TestIntegrationDashboardQueriesParse(t *testing.T) {

@@ -1,6 +1,6 @@
 //go:build integration
 
-package nomadjob
+package examples
 
 import (
 	"bytes"
@@ -34,7 +34,7 @@ func parseJob(t *testing.T) *api.Job {
 		}
 		t.Skip(advice)
 	}
-	source, err := os.ReadFile("autoscaler.nomad.hcl")
+	source, err := os.ReadFile(root + "examples/nomad-job/autoscaler.nomad.hcl")
 	require.NoError(t, err)
 	// Parsing needs no server. This one keeps a mistake away from a real cluster.
 	server := httptest.NewServer(http.NotFoundHandler())

@@ -1,4 +1,4 @@
-package monitoring
+package examples
 
 import (
 	"encoding/json"
@@ -21,7 +21,13 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
 )
 
-const prefix = "nomad_autoscaler_capacity_"
+const (
+	root          = "../../../../"
+	alertsFile    = root + "examples/monitoring/alerts.yml"
+	dashboardFile = root + "examples/monitoring/dashboard.json"
+
+	prefix = "nomad_autoscaler_capacity_"
+)
 
 var (
 	// selector also matches a line of a scrape. Functions are told from metrics
@@ -52,7 +58,7 @@ func alertQueries(t *testing.T) (queries []query) {
 			}
 		}
 	}
-	require.NoError(t, yaml.Unmarshal(readFile(t, "alerts.yml"), &file))
+	require.NoError(t, yaml.Unmarshal(readFile(t, alertsFile), &file))
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			queries = append(queries, query{rule.Expr, rule.Annotations.Summary + rule.Annotations.Description})
@@ -72,7 +78,7 @@ func dashboardQueries(t *testing.T) (queries []query) {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	require.NoError(t, json.Unmarshal(readFile(t, "dashboard.json"), &file))
+	require.NoError(t, json.Unmarshal(readFile(t, dashboardFile), &file))
 	for _, panel := range file.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, query{strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"), target.LegendFormat})
@@ -176,7 +182,7 @@ func TestQueriesUseOnlyWhatIsExported(t *testing.T) {
 }
 
 func TestTheReferenceListsEveryMetric(t *testing.T) {
-	reference := string(readFile(t, "../../docs/metrics.md"))
+	reference := string(readFile(t, root+"docs/metrics.md"))
 	declared := regexp.MustCompile(`# TYPE `+prefix+`(\w+)`).FindAllStringSubmatch(scrape(t), -1)
 	require.NotEmpty(t, declared)
 	for _, name := range declared {

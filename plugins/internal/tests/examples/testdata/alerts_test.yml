@@ -1,6 +1,6 @@
 # Run with: promtool test rules alerts_test.yml
 rule_files:
-  - alerts.yml
+  - ../../../../../examples/monitoring/alerts.yml
 
 tests:
   - name: the very first quota refusal fires, and a stock-out does not
