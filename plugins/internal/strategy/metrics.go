@@ -22,7 +22,7 @@ func (e *evaluation) report(action *sdk.ScalingAction) {
 		return
 	}
 	d := telemetry.Decision{Group: e.Group, Check: e.checkID(), Wanted: demandOf(action, e.count)}
-	if e.own != nil && e.own.Fresh(e.now) {
+	if e.own != nil {
 		d.Interval = e.own.Interval
 	}
 	if wanted, ok := action.Meta[ledger.MetaHeldBack].(int); ok {

@@ -18,13 +18,15 @@ const targetValue = "target-value"
 type mode struct {
 	create func(hclog.Logger) strategy.Strategy
 	keys   []string
+	// absolute is set if the demand is not worked out from the present count.
+	absolute bool
 }
 
 var modes = map[string]mode{
-	targetValue:    {targetvalue.NewTargetValuePlugin, []string{"target", "threshold", "max_scale_up", "max_scale_down"}},
-	"pass-through": {passthrough.NewPassThroughPlugin, []string{"max_scale_up", "max_scale_down"}},
-	"threshold":    {threshold.NewThresholdPlugin, []string{"upper_bound", "lower_bound", "delta", "percentage", "value", "within_bounds_trigger"}},
-	"fixed-value":  {fixedvalue.NewFixedValuePlugin, []string{"value"}},
+	targetValue:    {targetvalue.NewTargetValuePlugin, []string{"target", "threshold", "max_scale_up", "max_scale_down"}, false},
+	"pass-through": {passthrough.NewPassThroughPlugin, []string{"max_scale_up", "max_scale_down"}, true},
+	"threshold":    {threshold.NewThresholdPlugin, []string{"upper_bound", "lower_bound", "delta", "percentage", "value", "within_bounds_trigger"}, false},
+	"fixed-value":  {fixedvalue.NewFixedValuePlugin, []string{"value"}, true},
 }
 
 // run gives the mode's action for a count, or nil if it has no metrics to judge by.

@@ -1,6 +1,6 @@
 // Package strategy is the capacity-aware strategy. It computes demand as the
 // agent's own strategies do, holds a raise back while the target has no pool
-// to ask, and deals demand out along a chain of policies.
+// to ask, and divides demand along a chain of policies.
 package strategy
 
 import (
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
@@ -34,15 +34,14 @@ type Plugin struct {
 	wrap    func(http.RoundTripper) http.RoundTripper
 	ledger  atomic.Pointer[ledger.Ledger]
 	metrics *telemetry.Recorder
-
-	mu         sync.Mutex
-	conditions map[string]*condition
+	memory  memory
+	logged  once.Conditions
 }
 
 // New returns a plugin that is waiting for SetConfig. wrap, if not nil, is put
 // around the transport to Nomad.
 func New(log hclog.Logger, wrap func(http.RoundTripper) http.RoundTripper) *Plugin {
-	return &Plugin{log: log, wrap: wrap, metrics: telemetry.New(Name, log), conditions: map[string]*condition{}}
+	return &Plugin{log: log, wrap: wrap, metrics: telemetry.New(Name, log)}
 }
 
 // Close stops the export of metrics.
@@ -101,9 +100,7 @@ func (p *Plugin) run(eval *sdk.ScalingCheckEvaluation, count int64) (*sdk.Scalin
 		Plugin: p, Config: config, records: records, input: eval, count: int(count), now: time.Now(),
 		log: p.log.With("group", config.Group, "check", eval.Check.Name),
 	}
-	for _, w := range warnings {
-		e.warnOnce(eval.Check.Name+w.Message, "mistake in the strategy block", "warning", w.Message)
-	}
+	e.logMistakes(warnings)
 	action, err := e.decide(context.Background())
 	if err != nil {
 		return nil, err
@@ -122,21 +119,45 @@ type evaluation struct {
 	input   *sdk.ScalingCheckEvaluation
 	count   int
 	now     time.Time
-	own     *ledger.Group
+	// own is the group's record, or nil if it has no current one.
+	own *ledger.Group
 }
+
+func (e *evaluation) logMistakes(warnings []settings.Warning) {
+	var messages []string
+	for _, w := range warnings {
+		messages = append(messages, w.Message)
+	}
+	// Checks with no group cannot be told apart, so each block is a subject of its own.
+	begun, _ := e.logged.Set(fmt.Sprint(e.checkID(), e.input.Check.Strategy.Config), messages...)
+	for _, message := range begun {
+		e.log.Warn("mistake in the strategy block", "warning", message)
+	}
+}
+
+func (e *evaluation) warnOnce(subject, message string, fields ...any) {
+	if e.logged.Begins(e.Group+"\x00"+subject, message) {
+		e.log.Warn(message, fields...)
+	}
+}
+
+// ended reports whether there had been a warning on the subject.
+func (e *evaluation) ended(subject string) bool { return e.logged.Ends(e.Group + "\x00" + subject) }
 
 func (e *evaluation) decide(ctx context.Context) (*sdk.ScalingAction, error) {
 	if e.Group == "" {
 		return e.runMode(e.count)
 	}
-	if e.own = e.records.Group(ctx, e.Group); e.own == nil || !e.own.Fresh(e.now) {
+	if len(e.Chain) > 0 {
+		return e.decideInChain(ctx)
+	}
+	own := e.records.Group(ctx, e.Group)
+	if own == nil || !own.Fresh(e.now) {
 		e.warnOnce("no record", "the ledger has no fresh record of the group, so its refusals go unheeded", "ledger", e.records.String())
 		return e.runMode(e.count)
 	}
 	e.ended("no record")
-	if len(e.Chain) > 0 {
-		return e.decideInChain(ctx)
-	}
+	e.own = own
 
 	action, err := e.runMode(e.count)
 	if action == nil {
@@ -154,13 +175,18 @@ func (e *evaluation) checkID() string { return e.input.Check.Name + " " + e.inpu
 
 // ask publishes the demand, and turns it into an action that the group can act on.
 func (e *evaluation) ask(ctx context.Context, action *sdk.ScalingAction, demand ledger.Demand) *sdk.ScalingAction {
+	action.Canonicalize()
+	action.Count, action.Meta[ledger.MetaGroup] = int64(demand.Wanted), e.Group
+	if e.own == nil {
+		return action
+	}
 	// In a cooldown, or held back, this record is all that the target hears.
 	demand.Group, demand.Check = e.Group, e.checkID()
 	e.records.PutDemand(ctx, demand, e.own.Interval)
 
-	action.Canonicalize()
-	action.Count, action.Meta[ledger.MetaGroup] = int64(demand.Wanted), e.Group
-	if held := e.own.Blocked; demand.Wanted > e.count && held != nil && held.Active(e.now) {
+	// Only the agent knows the policy's max, so the last evaluation before a
+	// retry lets the raise through for it to cap.
+	if held := e.own.Blocked; demand.Wanted > e.count && held != nil && held.Active(e.now.Add(e.own.Interval)) {
 		// "Up" to the present count calls no Scale, yet outvotes another check's
 		// "down", and lets the agent restore its min.
 		action.Direction, action.Count = sdk.ScaleDirectionUp, int64(e.count)

@@ -11,8 +11,6 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 type keys = map[string]string
@@ -39,7 +37,7 @@ func TestWithNoRecordEachModeIsTheStockStrategy(t *testing.T) {
 				check := &sdk.ScalingPolicyCheck{Strategy: &sdk.ScalingPolicyStrategy{Config: block}}
 				return &sdk.ScalingCheckEvaluation{Check: check, Metrics: metrics, Action: &sdk.ScalingAction{}}
 			}
-			count, ours := random.Int64N(15), keys{"mode": name, "capacity_group": "a", "chain": []string{"", "a:0-3,b"}[random.IntN(2)]}
+			count, ours := random.Int64N(15), keys{"mode": name, "capacity_group": "a"}
 			maps.Copy(ours, block)
 
 			want, wantErr := mode.create(hclog.NewNullLogger()).Run(evaluation(block), count)
@@ -101,7 +99,7 @@ func FuzzChain(f *testing.F) {
 	})
 }
 
-func TestADealMovesOnlyTheDifferenceAndKeepsTheDemandCovered(t *testing.T) {
+func TestDividingMovesOnlyTheDifferenceAndKeepsTheDemandCovered(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 20_000 {
 		members := make(chain, 1+random.IntN(4))
@@ -110,12 +108,12 @@ func TestADealMovesOnlyTheDifferenceAndKeepsTheDemandCovered(t *testing.T) {
 			m.count = m.joined + random.IntN(2)
 			m.have = m.count + m.unfilled
 			if random.IntN(3) == 0 {
-				m.held = &refusal.Hold{}
+				m.held, m.passedBy = true, "held"
 			}
 			members[i] = m
 		}
 		demand, had := random.IntN(30), members.sum(func(m *member) int { return m.have })
-		members.deal(demand)
+		members.divide(demand)
 
 		wanted := members.sum(func(m *member) int { return m.want })
 		require.LessOrEqual(t, wanted, max(demand, had))

@@ -1,9 +1,7 @@
 package strategy
 
-import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
-
 // member is one group of a chain. All members' checks see the same members and
-// the same metric, so each works out the same deal and acts on its own part.
+// the same metric, so each works out the same shares and acts on its own.
 type member struct {
 	Link
 	// count is what exists or is credibly on its way, less any surplus that the
@@ -17,15 +15,22 @@ type member struct {
 
 	// absent is set if no target is speaking for the member.
 	absent bool
-	// held is set if demand should pass the member by.
-	held *refusal.Hold
-	// suspect is set if its last launch failed, however long ago.
+	// passedBy is why growth should go to later members, if it should.
+	passedBy string
+	// held is set if the reason is that it has no pool to ask.
+	held bool
+	// suspect is set if its last launch failed, however long ago, or most of its nodes are down.
 	suspect bool
 
 	want int
 }
 
-func (m *member) open() bool { return !m.absent && m.held == nil }
+func (m *member) open() bool { return !m.absent && m.passedBy == "" }
+
+// assume takes the member to have that many nodes at work, and nothing in flight.
+func (m *member) assume(count int) {
+	m.count, m.have, m.joined, m.unfilled = count, count, count, 0
+}
 
 func (m *member) raise(by int) int {
 	by = max(0, min(by, min(m.Max, m.have+m.room)-m.want))
@@ -43,9 +48,9 @@ func (c chain) sum(of func(*member) int) int {
 	return total
 }
 
-// deal gives out only the difference between demand and what the members have,
+// divide gives out only the difference between demand and what the members have,
 // so that a member's recovery moves no running machine.
-func (c chain) deal(demand int) {
+func (c chain) divide(demand int) {
 	left := demand
 	for _, m := range c {
 		m.want = m.have
@@ -63,9 +68,9 @@ func (c chain) deal(demand int) {
 			left -= m.raise(left)
 		}
 	}
-	// What nobody can take stays with the held members, whose targets go on trying.
+	// What nobody can take stays with those passed by, whose targets go on trying.
 	for _, m := range c {
-		if !m.absent && m.held != nil {
+		if !m.absent && m.passedBy != "" {
 			left -= m.raise(left)
 		}
 	}
@@ -74,7 +79,7 @@ func (c chain) deal(demand int) {
 // shrink takes from the last member first. A joined node goes only if the
 // demand is covered by others that have joined.
 func (c chain) shrink(excess, demand int) {
-	spare := max(0, c.sum(func(m *member) int { return min(m.joined, m.count) })-demand)
+	drainable := max(0, c.sum(func(m *member) int { return min(m.joined, m.have) })-demand)
 	for i := len(c) - 1; i >= 0; i-- {
 		m := c[i]
 		if m.absent {
@@ -83,8 +88,8 @@ func (c chain) shrink(excess, demand int) {
 		share := max(0, min(excess, m.have-m.Min))
 		excess -= share
 		cancelled := min(share, m.unfilled)
-		drained := min(share-cancelled, spare)
-		spare -= drained
+		drained := min(share-cancelled, drainable)
+		drainable -= drained
 		m.want -= cancelled + drained
 	}
 }
@@ -111,7 +116,8 @@ func (c chain) startReturn() (mover *member, units int) {
 		if m.suspect {
 			step = min(step, 1)
 		}
-		if m.open() {
+		// One machine that joins is how a member with dead nodes shows that it works again.
+		if !m.absent && !m.held {
 			if units = m.raise(step); units > 0 {
 				return m, units
 			}

@@ -1,0 +1,181 @@
+package strategy
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
+)
+
+const (
+	// graceEvaluations is how long a member has to show itself for the first time.
+	graceEvaluations = 3
+	// staleCapacity is how long a silent member's last count is believed. Past
+	// it the others cover for machines that may no longer exist.
+	staleCapacity = time.Hour
+
+	conditionNodeDown = "node_down"
+)
+
+// readChain gives the members, and the name of any that is still within its
+// start-up grace. It leaves e.own nil if the ledger cannot be used.
+func (e *evaluation) readChain(ctx context.Context) (members chain, awaited string) {
+	listed, _ := e.records.Groups(ctx) // The ledger logs its own faults.
+	records := map[string]*ledger.Group{}
+	for _, r := range listed {
+		records[r.Name] = r
+	}
+	known := e.memory.update(e, records)
+	for i, link := range e.Chain {
+		if known[i].record == nil && known[i].countedAt.IsZero() && e.memory.missed(e, link.Group) <= graceEvaluations {
+			awaited = link.Group
+		}
+	}
+
+	if !e.isCurrent(records[e.Group]) {
+		e.warnOnce("no record", "the ledger has no current record of the group, so the chain goes by what it last knew", "ledger", e.records.String())
+		return e.lastKnownMembers(known), awaited
+	}
+	e.ended("no record")
+	e.own = records[e.Group]
+	if awaited == "" {
+		e.logAbsences(known, records)
+	}
+	return e.membersAt(e.now, known), awaited
+}
+
+// isCurrent reports whether the group's own record is being kept up. Its target
+// has just answered the agent, and would have published a changed count first.
+func (e *evaluation) isCurrent(own *ledger.Group) bool {
+	return own != nil && own.Fresh(e.now) && (own.Count == e.count || e.now.Sub(own.Written) < own.Interval)
+}
+
+func (e *evaluation) logAbsences(known []lastKnown, records map[string]*ledger.Group) {
+	for i, link := range e.Chain {
+		switch r, subject := known[i].record, "member "+link.Group; {
+		case r == nil:
+			others := slices.DeleteFunc(slices.Sorted(maps.Keys(records)), func(name string) bool { return position(e.Chain, name) >= 0 })
+			e.warnOnce(subject, "chain member has no record: it is misspelt, disabled or uses another ledger",
+				"member", link.Group, "nearest_group", settings.Nearest(link.Group, others))
+		case !r.Fresh(e.now):
+			e.warnOnce(subject, "chain member's record is stale: its policy is disabled or its agent is down",
+				"member", link.Group, "last_written", r.Written.UTC().Format(time.RFC3339))
+		case e.ended(subject):
+			e.log.Info("chain member is back", "member", link.Group)
+		}
+	}
+}
+
+// membersAt reads the records as they stood at the given time.
+func (e *evaluation) membersAt(at time.Time, known []lastKnown) chain {
+	var longest time.Duration
+	for _, k := range known {
+		if k.record != nil {
+			longest = max(longest, k.record.Interval)
+		}
+	}
+	members := make(chain, len(known))
+	for i, k := range known {
+		if k.record != nil && k.record.Fresh(at) {
+			members[i] = e.presentMember(at, k.record, longest)
+		} else {
+			members[i] = absentMember(at, k)
+		}
+		members[i].Link = e.Chain[i]
+	}
+	return members
+}
+
+func absentMember(at time.Time, k lastKnown) *member {
+	m := &member{absent: true}
+	switch r := k.record; {
+	case k.countedSinceRecord():
+		m.assume(k.count)
+	case r != nil && at.Sub(r.Expires) <= staleCapacity:
+		m.assume(min(r.Running, r.Count))
+		m.joined = min(r.Joined, r.Count)
+	}
+	return m
+}
+
+func (k lastKnown) countedSinceRecord() bool {
+	return !k.countedAt.IsZero() && (k.record == nil || !k.countedAt.Before(k.record.Written))
+}
+
+func (e *evaluation) presentMember(at time.Time, r *ledger.Group, longestInterval time.Duration) *member {
+	m := &member{count: min(r.Count, r.Goal), have: min(r.Count+r.Trying, r.Goal), joined: min(r.Joined, r.Count), room: r.Room}
+	m.unfilled = max(0, m.have-min(r.Running, r.Count))
+	m.settled = r.NotReady == "" && r.Draining == 0 && m.joined == r.Count+r.Trying
+
+	shifts := func(class refusal.Class, since time.Time) bool {
+		return slices.Contains(e.shiftOn, class) && at.Sub(since) >= e.fallbackDelay
+	}
+	if h := r.Blocked; h != nil {
+		m.suspect = true
+		// A hold may be shorter than an evaluation. It must last until the next
+		// member has had its turn, or the demand would never reach it.
+		if h.Active(at.Add(-2*longestInterval)) && shifts(h.Class, h.Since) {
+			m.held, m.passedBy = true, describe(h)
+		}
+	}
+	// What cut most of a member's nodes off would do the same to new ones, and
+	// its cloud would deliver them without complaint.
+	if down, since := nodesDown(r); !m.held && down > m.joined && shifts(refusal.Unknown, since) {
+		m.suspect, m.passedBy = true, fmt.Sprintf("%d of its nodes are down", down)
+	}
+	return m
+}
+
+func nodesDown(r *ledger.Group) (count int, since time.Time) {
+	for _, c := range r.Conditions {
+		if c.Kind == conditionNodeDown {
+			count += c.Count
+			if since.IsZero() || c.Since.Before(since) {
+				since = c.Since
+			}
+		}
+	}
+	return count, since
+}
+
+// lastKnownMembers stands in for a ledger that cannot be used. Time stops at the
+// newest record, so that all members still agree on who takes growth.
+func (e *evaluation) lastKnownMembers(known []lastKnown) chain {
+	var newest time.Time
+	for _, k := range known {
+		if k.record != nil && k.record.Written.After(newest) {
+			newest = k.record.Written
+		}
+	}
+	members := e.membersAt(newest, known)
+	if newest.IsZero() {
+		members[0].absent, members[0].room = false, Unbounded
+		return members
+	}
+
+	// Other agents cannot learn this one's counts. Where they can work out the
+	// same demand without them, all keep to the records, and the shares add up.
+	keepToRecords := modes[e.Mode].absolute && slices.ContainsFunc(known, func(k lastKnown) bool { return k.record != nil && k.countedAt.IsZero() })
+	for i, m := range members {
+		if m.absent {
+			continue
+		}
+		count, limit := m.have, m.have+m.room
+		if known[i].countedSinceRecord() {
+			count = known[i].count
+		}
+		if keepToRecords {
+			m.assume(m.have)
+			m.count = count
+		} else {
+			m.assume(count)
+		}
+		m.room = max(0, limit-m.have)
+	}
+	return members
+}
