@@ -67,11 +67,11 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // Start starts an agent with no policies. block is added to every plugin's
-// block. Unless it names a ledger, the agent has a state_dir of its own.
+// block. Unless it names a state_dir, the agent has one of its own.
 func Start(t testing.TB, world http.RoundTripper, seed uint64, block map[string]string) *Agent {
 	a := &Agent{Log: &Log{}, t: t, world: world, seed: seed, block: map[string]string{"nomad_address": "http://127.0.0.1"}}
 	maps.Copy(a.block, block)
-	if a.block["ledger"] == "" && a.block["state_dir"] == "" {
+	if a.block["state_dir"] == "" {
 		a.block["state_dir"] = t.TempDir()
 	}
 	a.boot()
@@ -82,6 +82,24 @@ func Start(t testing.TB, world http.RoundTripper, seed uint64, block map[string]
 		time.Sleep(time.Hour)
 	})
 	return a
+}
+
+// SecondOnSameLedger starts another agent, with no policies and its own log.
+// With a file ledger it is on the same host, and with Nomad's on another.
+func (a *Agent) SecondOnSameLedger() *Agent {
+	block := a.Block()
+	if block["ledger"] == "nomad" {
+		delete(block, "state_dir")
+	}
+	return Start(a.t, a.world, a.seed+1, block)
+}
+
+// SecondOnOwnLedger starts another agent that shares only the cloud and Nomad.
+func (a *Agent) SecondOnOwnLedger() *Agent {
+	block := a.Block()
+	delete(block, "ledger")
+	delete(block, "state_dir")
+	return Start(a.t, a.world, a.seed+1, block)
 }
 
 // Block gives what all plugin blocks share, which is enough to open the ledger.
@@ -116,7 +134,8 @@ func (a *Agent) configure(driver string) {
 	require.NoError(a.t, a.process.targets[driver].SetConfig(block))
 }
 
-// Reload does what SIGHUP does.
+// Reload does what SIGHUP does: it configures the plugins again, and leaves
+// the policies as they are.
 func (a *Agent) Reload() {
 	a.mu.Lock()
 	defer a.mu.Unlock()

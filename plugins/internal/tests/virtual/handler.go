@@ -24,7 +24,6 @@ import (
 // imported without the SDK of every cloud that the agent supports.
 type handler struct {
 	*Running
-	block      map[string]string
 	target     *target.Plugin
 	strategies map[string]agentstrategy.Runner
 
@@ -33,41 +32,53 @@ type handler struct {
 }
 
 func (r *Running) start() {
-	interval := cmp.Or(r.policy.Interval, 10*time.Second)
 	h := &handler{
-		Running: r, block: maps.Clone(r.policy.Target), target: r.agent.target(r.policy.Driver),
+		Running: r, target: r.agent.target(r.Policy().Driver),
 		strategies: map[string]agentstrategy.Runner{
 			strategy.Name:  r.agent.process.strategy,
 			"pass-through": passthrough.NewPassThroughPlugin(hclog.NewNullLogger()),
 			"target-value": targetvalue.NewTargetValuePlugin(hclog.NewNullLogger()),
 		},
 	}
-	h.block[shared.PluginConfigKeyGRPCTimeout] = (interval * 3 / 4).String()
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(r.agent.process.ctx)
-	go h.run(ctx, interval)
+	r.edited = make(chan struct{}, 1)
+	go h.run(ctx, r.Policy(), r.edited)
 }
 
-func (h *handler) run(ctx context.Context, interval time.Duration) {
-	if h.askStatus(ctx) == nil {
+func (h *handler) run(ctx context.Context, first Policy, edited <-chan struct{}) {
+	if h.askStatus(ctx, first) == nil {
 		return
 	}
+	interval := first.interval()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-edited:
+			if changed := h.Policy().interval(); changed != interval {
+				interval = changed
+				ticker.Reset(interval)
+			}
 		case <-ticker.C:
-			h.evaluate(ctx)
+			h.evaluate(ctx, h.Policy())
 		}
 	}
 }
 
-func (h *handler) askStatus(ctx context.Context) *sdk.TargetStatus {
-	status, err := h.target.Status(maps.Clone(h.block))
+func (h *handler) askStatus(ctx context.Context, p Policy) *sdk.TargetStatus {
 	if ctx.Err() != nil {
 		return nil
+	}
+	began := time.Now()
+	status, err := h.target.Status(p.block())
+	if ctx.Err() != nil {
+		return nil
+	}
+	if time.Since(began) > p.statusDeadline() {
+		status, err = nil, context.DeadlineExceeded
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -77,28 +88,27 @@ func (h *handler) askStatus(ctx context.Context) *sdk.TargetStatus {
 	return status
 }
 
-func (h *handler) evaluate(ctx context.Context) {
-	status := h.askStatus(ctx)
+func (h *handler) evaluate(ctx context.Context, p Policy) {
+	status := h.askStatus(ctx, p)
 	if status == nil || !status.Ready {
 		return
 	}
 	var winner *sdk.ScalingAction
-	for i, check := range h.policy.Checks {
+	for i, check := range p.Checks {
 		value := check.Metric()
 		if math.IsNaN(value) || math.IsInf(value, 0) {
 			return
 		}
-		action := h.runCheck(i, value, status.Count)
-		action.CapCount(int64(h.policy.Min), int64(cmp.Or(h.policy.Max, 100_000)))
+		action := h.runCheck(i, check, value, status.Count)
+		action.CapCount(int64(p.Min), int64(cmp.Or(p.Max, 100_000)))
 		winner = sdk.PreemptScalingAction(winner, &action)
 	}
 	if winner != nil && winner.Direction != sdk.ScaleDirectionNone && winner.Count != status.Count && h.busy.CompareAndSwap(false, true) {
-		go h.scale(*winner)
+		go h.scale(p, *winner)
 	}
 }
 
-func (h *handler) runCheck(i int, value float64, count int64) sdk.ScalingAction {
-	check := h.policy.Checks[i]
+func (h *handler) runCheck(i int, check Check, value float64, count int64) sdk.ScalingAction {
 	result, err := h.strategies[check.Strategy].Run(&sdk.ScalingCheckEvaluation{
 		Check:   &sdk.ScalingPolicyCheck{Name: strconv.Itoa(i), Strategy: &sdk.ScalingPolicyStrategy{Name: check.Strategy, Config: check.Config}},
 		Metrics: sdk.TimestampedMetrics{{Timestamp: time.Now(), Value: value}},
@@ -116,8 +126,8 @@ func (h *handler) runCheck(i int, value float64, count int64) sdk.ScalingAction 
 	return action
 }
 
-func (h *handler) scale(action sdk.ScalingAction) {
-	if h.block["dry-run"] == "true" {
+func (h *handler) scale(p Policy, action sdk.ScalingAction) {
+	if p.Target["dry-run"] == "true" {
 		action.SetDryRun()
 	}
 	// On its way to a plugin, Meta passes through JSON.
@@ -127,15 +137,15 @@ func (h *handler) scale(action sdk.ScalingAction) {
 	}
 	at := time.Now()
 	if err == nil {
-		err = h.target.Scale(action, maps.Clone(h.block))
+		err = h.target.Scale(action, p.block())
 	}
 	h.mu.Lock()
 	h.scales = append(h.scales, Scale{at, action, err})
 	h.mu.Unlock()
 
-	if err != nil || h.policy.Cooldown == 0 {
+	if err != nil || p.Cooldown == 0 {
 		h.busy.Store(false)
 		return
 	}
-	time.AfterFunc(h.policy.Cooldown, func() { h.busy.Store(false) })
+	time.AfterFunc(p.Cooldown, func() { h.busy.Store(false) })
 }
