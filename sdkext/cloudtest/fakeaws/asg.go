@@ -20,6 +20,11 @@ type ASGConfig struct {
 	Types []ASGType
 	// Market defaults to OnDemand.
 	Market Market
+	// OnDemandBase and OnDemandPercent give a Spot group an On-Demand part: so
+	// many units, and that share of the rest.
+	OnDemandBase, OnDemandPercent int
+	// PlacementGroup is named by the group itself, not by its template.
+	PlacementGroup string
 	// Min, Max and Desired are in weight units. Max defaults to 100,000. The
 	// desired capacity is running and joined from the start, whatever the quota.
 	Min, Max, Desired int
@@ -52,7 +57,7 @@ type ASGType struct {
 // A launch shows nowhere for [cloudtest.Delays].Create, and then lands even if the desired
 // capacity has been lowered since. The group sheds what is then too much by
 // terminating its oldest unprotected instances. It retries failed launches, and
-// rebalances its zones, after [cloudtest.Delays].Retry.
+// evens out its zones and markets, after [cloudtest.Delays].Retry.
 type ASG struct {
 	region *awsRegion
 	// config holds the current Min, Max, Desired, Tags and ProtectNew.
@@ -70,8 +75,8 @@ type ASG struct {
 	// members is in order of launch. The departed are swept out in batches.
 	members  []*asgMember
 	departed int
-	// capacity and unprotected count the Pending and InService members.
-	capacity, unprotected int
+	// capacity, onDemand and unprotected count the Pending and InService members.
+	capacity, onDemand, unprotected int
 
 	flights  []*asgFlight
 	inFlight int
@@ -85,9 +90,10 @@ type ASG struct {
 	// shedding is nil unless the desired capacity was lowered past what the
 	// group has or is getting.
 	shedding *asgShedding
-	// skewedBy is the client's action that unbalanced the zones, if one did.
+	// skewedBy is the client's action that unbalanced the group, if one did.
 	skewedBy    string
 	rebalancing bool
+	rebalanced  int
 
 	activities awsJournal[*asgActivity]
 	unfinished []*asgActivity
@@ -116,7 +122,7 @@ func (a *AWS) AddASG(config ASGConfig) *ASG {
 	g := &ASG{
 		region: r, config: config, created: a.w.Now().Add(-asgMemory), propagated: map[string]bool{}, suspended: map[string]string{},
 		arn:      "arn:aws:autoscaling:" + r.name + ":" + Account + ":autoScalingGroup:" + a.w.UUID() + ":autoScalingGroupName/" + config.Name,
-		template: r.addTemplate(LaunchTemplate{Name: config.Name, InstanceType: config.Types[0].Name, Node: config.Node}),
+		template: r.addTemplate(LaunchTemplate{Name: config.Name, InstanceType: config.Types[0].Name, Node: config.Node, PlacementGroup: config.PlacementGroup}),
 	}
 	g.config.Tags = map[string]string{}
 	maps.Copy(g.config.Tags, config.Tags)
@@ -132,9 +138,9 @@ func (a *AWS) AddASG(config ASGConfig) *ASG {
 	g.suspend("User suspended", config.Suspended...)
 	g.logPast()
 	for g.capacity < config.Desired {
-		z := emptiestZone(g.zones)
-		r.occupy(z.specs[0], config.Market)
-		g.addMember(z, z.specs[0], asgInService).bootLongAgo()
+		z, market := emptiestZone(g.zones), g.shortMarket()
+		r.occupy(z.specs[0], market)
+		g.addMember(z, z.specs[0], market, asgInService).bootLongAgo()
 	}
 	r.groups[config.Name] = g
 	return g
@@ -218,16 +224,17 @@ func (g *ASG) Launch(n int, landsAfter time.Duration) {
 			if g.capacity+g.inFlight >= g.config.Desired {
 				return
 			}
-			g.region.occupy(spec, g.config.Market)
+			market := g.shortMarket()
+			g.region.occupy(spec, market)
 			if landsAfter <= 0 {
-				g.land(z, spec)
+				g.land(z, spec, market)
 				continue
 			}
 			// The zone is counted early so that the next launch goes elsewhere.
 			g.inFlight, z.capacity = g.inFlight+units, z.capacity+units
 			g.region.w.At(g.region.w.Now().Add(landsAfter), func() {
 				g.inFlight, z.capacity = g.inFlight-units, z.capacity-units
-				g.land(z, spec)
+				g.land(z, spec, market)
 			})
 		}
 	})

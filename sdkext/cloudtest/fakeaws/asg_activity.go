@@ -91,11 +91,11 @@ func (g *ASG) logActivity(entry Activity, z *asgZone) {
 	}
 }
 
-func (g *ASG) logFailure(z *asgZone, err *awsError) {
+func (g *ASG) logFailure(z *asgZone, market Market, err *awsError) {
 	message := strings.TrimSuffix(err.message, ".") + ". Launching EC2 instance failed."
 	if !g.region.behavior.BareActivityMessages && err.code != "" {
-		market := map[Market]string{OnDemand: "On-Demand", Spot: "Spot"}[g.config.Market]
-		message = fmt.Sprintf("Could not launch %s Instances. %s - %s", market, err.code, message)
+		name := map[Market]string{OnDemand: "On-Demand", Spot: "Spot"}[market]
+		message = fmt.Sprintf("Could not launch %s Instances. %s - %s", name, err.code, message)
 	}
 	g.logActivity(Activity{Message: message}, z)
 }

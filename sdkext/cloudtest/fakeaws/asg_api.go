@@ -143,6 +143,24 @@ func (c *awsCall) setInstanceProtection() (any, *awsError) {
 	return struct{}{}, nil
 }
 
+func (c *awsCall) describeLifecycleHooks() (any, *awsError) {
+	g, err := c.findGroup(c.get("AutoScalingGroupName"))
+	if err != nil {
+		return nil, err
+	}
+	type hook struct{ LifecycleHookName, AutoScalingGroupName, LifecycleTransition string }
+	var hooks []hook
+	if g.config.LaunchHook > 0 {
+		hooks = append(hooks, hook{"launch", g.config.Name, "autoscaling:EC2_INSTANCE_LAUNCHING"})
+	}
+	if g.config.TerminateHook > 0 {
+		hooks = append(hooks, hook{"terminate", g.config.Name, "autoscaling:EC2_INSTANCE_TERMINATING"})
+	}
+	return struct {
+		Hooks []hook `xml:"LifecycleHooks>member"`
+	}{hooks}, nil
+}
+
 // editTags applies an edit for each tag of the call, to copies, so that a bad
 // tag leaves every group as it was.
 func (c *awsCall) editTags(edit func(tag awsTag, q awsQuery, tags map[string]string, propagated map[string]bool)) (any, *awsError) {

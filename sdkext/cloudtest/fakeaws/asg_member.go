@@ -32,6 +32,9 @@ func (m *asgMember) units() int    { return int(m.weight) }
 func (m *asgMember) pending() bool { return strings.HasPrefix(m.lifecycleState, asgPending) }
 func (m *asgMember) counts() bool  { return m.lifecycleState == asgInService || m.pending() }
 
+// protectionHolds is false before InService, even for inherited protection.
+func (m *asgMember) protectionHolds() bool { return m.protected && !m.pending() }
+
 func (m *asgMember) leaving() bool {
 	return m.lifecycleState == "" || strings.HasPrefix(m.lifecycleState, asgTerminating)
 }
@@ -48,7 +51,10 @@ func (g *ASG) update(m *asgMember, state string, protected bool) {
 		}
 		g.capacity += sign * m.units()
 		m.zone.capacity += sign * m.units()
-		if !m.protected {
+		if m.market == OnDemand {
+			g.onDemand += sign * m.units()
+		}
+		if !m.protectionHolds() {
 			g.unprotected += sign
 		}
 	}
@@ -57,12 +63,12 @@ func (g *ASG) update(m *asgMember, state string, protected bool) {
 	tally(+1)
 }
 
-func (g *ASG) addMember(z *asgZone, spec *launchSpec, state string) *asgMember {
+func (g *ASG) addMember(z *asgZone, spec *launchSpec, market Market, state string) *asgMember {
 	tags := map[string]string{"aws:autoscaling:groupName": g.config.Name}
 	for key := range g.propagated {
 		tags[key] = g.config.Tags[key]
 	}
-	m := &asgMember{ec2Instance: g.region.newInstance(spec, g.config.Market, g.config.Name, tags), owner: g, zone: z}
+	m := &asgMember{ec2Instance: g.region.newInstance(spec, market, g.config.Name, tags), owner: g, zone: z}
 	g.update(m, state, g.config.ProtectNew)
 	g.members, g.region.groupMembers[m.id] = append(g.members, m), m
 	m.onEnd = func() {
@@ -78,9 +84,9 @@ func (g *ASG) addMember(z *asgZone, spec *launchSpec, state string) *asgMember {
 }
 
 // land turns a reservation into a Pending member, and sees it into service.
-func (g *ASG) land(z *asgZone, spec *launchSpec) {
+func (g *ASG) land(z *asgZone, spec *launchSpec, market Market) {
 	w := g.region.w
-	m, dying := g.addMember(z, spec, asgPending), g.dying
+	m, dying := g.addMember(z, spec, market, asgPending), g.dying
 	m.launch = g.begin("PreInService", "Launching a new EC2 instance: "+m.id, asgLaunchCause, z)
 	if dying == "" {
 		m.bootAfter(0)
@@ -129,7 +135,7 @@ func (g *ASG) terminate(m *asgMember, blame, cause string) *asgActivity {
 	before := g.skew()
 	activity := g.begin("InProgress", "Terminating EC2 instance: "+m.id, cause, m.zone)
 	g.update(m, asgTerminating, m.protected)
-	if after := g.skew(); after > before && after > g.heaviest {
+	if after := g.skew(); after > before && after > g.heaviest || g.upsetsMarkets(m) {
 		g.skewedBy = cmp.Or(g.skewedBy, blame)
 	}
 	proceed := func() {

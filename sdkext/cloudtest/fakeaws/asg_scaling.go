@@ -79,22 +79,22 @@ func (g *ASG) recallFlights(units int) {
 // no room, and returns the units that it got.
 func (g *ASG) launch(zones []*asgZone, units int) (got int) {
 	for zones = slices.Clone(zones); got < units && len(zones) > 0; {
-		z := emptiestZone(zones)
-		spec, err := g.reserveIn(z)
+		z, market := emptiestZone(zones), g.shortMarket()
+		spec, err := g.reserveIn(z, market)
 		if err != nil {
-			g.logFailure(z, err)
+			g.logFailure(z, market, err)
 			zones = slices.DeleteFunc(zones, func(other *asgZone) bool { return other == z })
 			continue
 		}
-		g.land(z, spec)
+		g.land(z, spec, market)
 		got += int(spec.weight)
 	}
 	return got
 }
 
-func (g *ASG) reserveIn(z *asgZone) (_ *launchSpec, first *awsError) {
+func (g *ASG) reserveIn(z *asgZone, market Market) (_ *launchSpec, first *awsError) {
 	for _, spec := range z.specs {
-		err := g.region.reserve(spec, g.config.Market)
+		err := g.region.reserve(spec, market)
 		if err == nil {
 			return spec, nil
 		}
@@ -129,7 +129,7 @@ func (g *ASG) shed() {
 	if s == nil || !g.runs("Terminate") {
 		return
 	}
-	g.removeExcess(nil, s.blame, asgScaleInCause)
+	g.removeExcess(func(*asgMember) bool { return true }, s.blame, asgScaleInCause)
 	switch excess := g.capacity - g.config.Desired; {
 	case excess+g.inFlight < g.lightest:
 		g.shedding = nil
@@ -140,62 +140,19 @@ func (g *ASG) shed() {
 	}
 }
 
-// removeExcess terminates the oldest unprotected members, of one zone or of
-// any, but never goes below the desired capacity.
-func (g *ASG) removeExcess(from *asgZone, blame, cause string) {
+// removeExcess terminates the oldest unprotected members that qualify, but never
+// goes below the desired capacity.
+func (g *ASG) removeExcess(qualifies func(*asgMember) bool, blame, cause string) (removed int) {
 	for _, m := range g.members {
 		excess := g.capacity - g.config.Desired
 		if excess < g.lightest || g.unprotected == 0 {
-			return
+			break
 		}
-		spared := m.protected || m.pending() && g.region.behavior.ScaleInSparesPending
-		if m.counts() && !spared && m.units() <= excess && (from == nil || from == m.zone) {
+		spared := m.protectionHolds() || m.pending() && g.region.behavior.ScaleInSparesPending
+		if m.counts() && !spared && m.units() <= excess && qualifies(m) {
 			g.terminate(m, blame, cause)
+			removed++
 		}
 	}
-}
-
-func byZoneCapacity(a, b *asgZone) int       { return cmp.Compare(a.capacity, b.capacity) }
-func emptiestZone(zones []*asgZone) *asgZone { return slices.MinFunc(zones, byZoneCapacity) }
-func fullestZone(zones []*asgZone) *asgZone  { return slices.MaxFunc(zones, byZoneCapacity) }
-
-func (g *ASG) skew() int { return fullestZone(g.zones).capacity - emptiestZone(g.zones).capacity }
-
-func (g *ASG) mayRebalance() bool {
-	settled := g.inFlight == 0 && g.capacity >= g.config.Desired && g.capacity-g.config.Desired < g.heaviest
-	return settled && g.skew() > g.heaviest && g.runs("AZRebalance") && g.runs("Launch") && g.runs("Terminate")
-}
-
-func (g *ASG) planRebalance() {
-	if g.skew() <= g.heaviest {
-		g.skewedBy = ""
-	}
-	if g.rebalancing || !g.mayRebalance() {
-		return
-	}
-	g.rebalancing = true
-	g.region.w.After(g.region.w.Delays().Retry, func() {
-		g.rebalancing = false
-		if g.mayRebalance() {
-			g.rebalance()
-		}
-		g.react()
-	})
-}
-
-// rebalance launches first, so a zone without stock makes a full group log failures.
-func (g *ASG) rebalance() {
-	from, movable := fullestZone(g.zones), 0
-	for _, m := range g.members {
-		if m.zone == from && m.lifecycleState == asgInService && !m.protected {
-			movable += m.units()
-		}
-	}
-	blame := ""
-	if g.skewedBy != "" {
-		blame = "AZRebalance, after the zones were unbalanced by " + g.skewedBy
-	}
-	if g.launch([]*asgZone{emptiestZone(g.zones)}, min(movable, g.skew()/2)) > 0 {
-		g.removeExcess(from, blame, "instances were launched to balance instances in zones, and an instance was taken out of service")
-	}
+	return removed
 }

@@ -12,6 +12,7 @@ type wireASG struct {
 	DesiredCapacity                  int
 	CreatedTime                      string
 	Status                           string `xml:",omitempty"`
+	PlacementGroup                   string `xml:",omitempty"`
 	HealthCheckType                  string
 	NewInstancesProtectedFromScaleIn bool
 	LaunchTemplate                   *wireASGTemplate
@@ -70,6 +71,7 @@ func (g *ASG) wire(withInstances bool) wireASG {
 		Name: c.Name, ARN: g.arn, MinSize: c.Min, MaxSize: c.Max, DesiredCapacity: c.Desired, CreatedTime: awsTime(g.created),
 		Status: g.status, HealthCheckType: "EC2", NewInstancesProtectedFromScaleIn: c.ProtectNew, Zones: g.zoneNames(),
 		Subnets: g.subnetList(), TerminationPolicies: []string{"OldestInstance"}, Tags: g.wireTags(), WarmPoolSize: c.WarmPool,
+		PlacementGroup: c.PlacementGroup,
 	}
 	if c.WarmPool > 0 {
 		out.WarmPoolMinSize = &c.WarmPool
@@ -81,6 +83,7 @@ func (g *ASG) wire(withInstances bool) wireASG {
 	weighted := slices.ContainsFunc(c.Types, func(t ASGType) bool { return t.Weight > 0 })
 	if weighted || len(c.Types) > 1 || c.Market == Spot {
 		out.MixedInstancesPolicy = &wireASGMix{Template: template, Overrides: awsMap(c.Types, func(t ASGType) wireASGOverride { return wireASGOverride(t) })}
+		out.MixedInstancesPolicy.OnDemandBase, out.MixedInstancesPolicy.OnDemandPercent = c.OnDemandBase, c.OnDemandPercent
 		if c.Market == OnDemand {
 			out.MixedInstancesPolicy.OnDemandPercent = 100
 		}

@@ -42,6 +42,8 @@ type AWS struct {
 	failures    []*launchFailure
 	scripts     []fleetScript
 	knownTypes  map[string]bool
+	// fullPlacementGroups and disruptedZones are sets of names.
+	fullPlacementGroups, disruptedZones map[string]bool
 
 	limits   map[string]bucketLimit
 	policy   iamPolicy
@@ -56,6 +58,8 @@ type Behavior struct {
 	PageSize int
 	// RequiredRole, an ARN, denies EC2 and Auto Scaling to all other callers.
 	RequiredRole string
+	// ExternalID is what AssumeRole must be given.
+	ExternalID string
 
 	// ListLag is how long DescribeInstances omits a new instance, and how long
 	// its ID is "not found" there and in TerminateInstances.
@@ -67,6 +71,11 @@ type Behavior struct {
 	// ThrottleWholeFleet answers 503 to an instant fleet that is larger than
 	// what [BucketLaunches] holds. Otherwise it is filled in part.
 	ThrottleWholeFleet bool
+	// FleetInProgress is how long a repeated client token is answered with
+	// IdempotentCallInProgress: as HTTP 500, or with InProgressAsEntry among the
+	// errors of a fleet.
+	FleetInProgress   time.Duration
+	InProgressAsEntry bool
 
 	// FleetListLag is how far DescribeFleetInstances is behind.
 	FleetListLag time.Duration
@@ -87,6 +96,9 @@ type Behavior struct {
 	// KeepTerminationPolicy makes a ModifyFleet that names no policy use the
 	// fleet's own. Otherwise it terminates the excess.
 	KeepTerminationPolicy bool
+	// FulfilledCountsFlagged puts the instances of [Fleet.FlagForRebalance] in
+	// their fleet's FulfilledCapacity.
+	FulfilledCountsFlagged bool
 
 	// ASGReaction is how long a group takes to act on a change.
 	ASGReaction time.Duration
@@ -119,15 +131,17 @@ func In(w *cloudtest.World) *AWS {
 
 func newAWS(w *cloudtest.World) *AWS {
 	return &AWS{
-		w:           w,
-		regions:     map[string]*awsRegion{},
-		subnets:     map[string]*awsSubnet{},
-		instances:   map[string]*ec2Instance{},
-		stock:       map[EC2Offering]*int{},
-		unsupported: map[EC2Offering]bool{},
-		knownTypes:  map[string]bool{},
-		limits:      map[string]bucketLimit{},
-		sessions:    map[string]roleSession{},
+		w:                   w,
+		fullPlacementGroups: map[string]bool{},
+		disruptedZones:      map[string]bool{},
+		regions:             map[string]*awsRegion{},
+		subnets:             map[string]*awsSubnet{},
+		instances:           map[string]*ec2Instance{},
+		stock:               map[EC2Offering]*int{},
+		unsupported:         map[EC2Offering]bool{},
+		knownTypes:          map[string]bool{},
+		limits:              map[string]bucketLimit{},
+		sessions:            map[string]roleSession{},
 	}
 }
 

@@ -2,6 +2,7 @@ package fakeaws
 
 import (
 	"cmp"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -69,6 +70,29 @@ func (a *AWS) FailLaunches(o EC2Offering, code, message string) (lift func()) {
 		defer a.w.Unlock()
 		a.failures = slices.DeleteFunc(a.failures, func(f *launchFailure) bool { return f == failure })
 	}
+}
+
+// FillPlacementGroup makes launches into a placement group fail as a stock-out
+// does. The message does not name the group.
+func (a *AWS) FillPlacementGroup(name string) {
+	a.w.Lock()
+	defer a.w.Unlock()
+	a.fullPlacementGroups[name] = true
+}
+
+// DisruptZone starts or ends an outage. The zone launches nothing, and calls
+// that name its instances fail, as does every DescribeInstances of the region
+// that names none. Its instances run on unless the test ends them.
+func (a *AWS) DisruptZone(zone string, disrupted bool) {
+	a.w.Lock()
+	defer a.w.Unlock()
+	if delete(a.disruptedZones, zone); disrupted {
+		a.disruptedZones[zone] = true
+	}
+}
+
+func zoneDisrupted() *awsError {
+	return &awsError{http.StatusServiceUnavailable, "Unavailable", "The service is unavailable. Please try again shortly."}
 }
 
 type launchFailure struct {
@@ -181,7 +205,7 @@ func (r *awsRegion) reserve(s *launchSpec, m Market) *awsError {
 	quota, stock := vCPUQuotaOf(s.instanceType, m), r.stockOf(s.offering(m))
 	limit, limited := r.quotas[quota]
 	overQuota := limited && limit >= 0 && r.vCPUsUsed[quota]+s.vCPUs > limit
-	soldOut := stock != nil && *stock == 0
+	soldOut := stock != nil && *stock == 0 || r.fullPlacementGroups[s.template.PlacementGroup] || r.disruptedZones[s.subnet.zone]
 	switch {
 	case overQuota && m == Spot:
 		return awsErrorf("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")

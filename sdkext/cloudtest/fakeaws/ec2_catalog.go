@@ -151,6 +151,8 @@ type LaunchTemplate struct {
 	Subnet       string
 	// InstanceProfile, if set, makes launches need iam:PassRole.
 	InstanceProfile string
+	// PlacementGroup is for [AWS.FillPlacementGroup].
+	PlacementGroup string
 	// DiesWith, if set, ends its instances while they are pending, with this
 	// state reason, such as "Client.VolumeLimitExceeded".
 	DiesWith string
@@ -253,6 +255,7 @@ type wireTemplateVersion struct {
 		Image      string                  `xml:"imageId"`
 		Type       string                  `xml:"instanceType"`
 		Profile    *string                 `xml:"iamInstanceProfile>name"`
+		Placement  *string                 `xml:"placement>groupName"`
 		Interfaces []wireTemplateInterface `xml:"networkInterfaceSet>item"`
 		Tags       []wireTemplateTags      `xml:"tagSpecificationSet>item"`
 	} `xml:"launchTemplateData"`
@@ -272,6 +275,9 @@ func (v *ec2TemplateVersion) wire() wireTemplateVersion {
 	out.Data.Image, out.Data.Type = ec2Image, v.InstanceType
 	if v.InstanceProfile != "" {
 		out.Data.Profile = &v.InstanceProfile
+	}
+	if v.PlacementGroup != "" {
+		out.Data.Placement = &v.PlacementGroup
 	}
 	if v.Subnet != "" {
 		out.Data.Interfaces = []wireTemplateInterface{{v.Subnet}}

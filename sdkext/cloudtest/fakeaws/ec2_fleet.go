@@ -25,7 +25,11 @@ type FleetConfig struct {
 	Request bool
 	// NoTermination sets its ExcessCapacityTerminationPolicy.
 	NoTermination bool
-	Node          cloudtest.NodeConfig
+	// Rebalance turns on capacity rebalancing with the strategy "launch".
+	Rebalance bool
+	// PlacementGroup is named by its launch template.
+	PlacementGroup string
+	Node           cloudtest.NodeConfig
 }
 
 // FleetOverride is one instance type in one Zone or Subnet.
@@ -53,6 +57,10 @@ type Fleet struct {
 	excessPolicy string
 	// shedding is set while the last modification allows terminations.
 	shedding bool
+
+	// flagged is nil without capacity rebalancing. It holds the weights of the
+	// instances that run on and are not part of fulfilled.
+	flagged map[string]float64
 
 	fulfilled, inFlight map[Market]float64
 	// lost is what a request fleet has had and will not replace.
@@ -83,10 +91,13 @@ func (a *AWS) AddFleet(config FleetConfig) *Fleet {
 	if config.NoTermination {
 		f.excessPolicy = fleetKeepsExcess
 	}
+	if config.Rebalance {
+		f.flagged = map[string]float64{}
+	}
 	f.target = fleetTarget{Total: config.Target, OnDemand: config.OnDemandTarget, Default: cmp.Or(config.Market, Spot)}
 	f.strategies[f.target.Default] = config.AllocationStrategy
 
-	template := r.addTemplate(LaunchTemplate{Name: f.id, Node: config.Node})
+	template := r.addTemplate(LaunchTemplate{Name: f.id, Node: config.Node, PlacementGroup: config.PlacementGroup})
 	for _, o := range config.Overrides {
 		sent := wireFleetPool{wireTemplateRef{ID: template.ID, Version: "1"}, wireFleetOverride{Type: o.Type, Subnet: o.Subnet, Zone: o.Zone}}
 		if o.Weight != 0 {
@@ -135,6 +146,40 @@ func (f *Fleet) SetTarget(total int) {
 	f.retarget(target, false)
 }
 
+// FlagForRebalance gives Spot instances a rebalance recommendation. A fleet with
+// Rebalance replaces them, up to twice its target, and leaves them running.
+func (f *Fleet) FlagForRebalance(ids ...string) {
+	f.region.w.Lock()
+	defer f.region.w.Unlock()
+	for _, i := range f.members() {
+		fits := f.flaggedUnits()+i.weight <= float64(f.target.Total)
+		if f.flagged != nil && fits && i.live() && i.market == Spot && f.flagged[i.id] == 0 && slices.Contains(ids, i.id) {
+			f.flagged[i.id] = i.weight
+			f.fulfilled[Spot] -= i.weight
+		}
+	}
+	f.reconcile()
+}
+
+func (f *Fleet) flaggedUnits() (units float64) {
+	for _, weight := range f.flagged {
+		units += weight
+	}
+	return units
+}
+
+// Forget makes EC2 deny all knowledge of the fleet and ends its instances, as
+// two days after it was deleted.
+func (f *Fleet) Forget() {
+	f.region.w.Lock()
+	defer f.region.w.Unlock()
+	f.state = "deleted"
+	delete(f.region.fleets, f.id)
+	for _, i := range f.members() {
+		i.shutDown()
+	}
+}
+
 // SetState forces the FleetState, such as "deleted_running". The fleet launches
 // only while it is "active" or "modifying".
 func (f *Fleet) SetState(state string) {
@@ -174,7 +219,8 @@ func (f *Fleet) addInstance(p *fleetPool, m Market) *ec2Instance {
 		return i
 	}
 	i.onEnd = func() {
-		f.fulfilled[m] -= p.weight
+		f.fulfilled[m] -= p.weight - f.flagged[i.id]
+		delete(f.flagged, i.id)
 		if f.kind == fleetRequest {
 			f.lost[m] += p.weight
 		}

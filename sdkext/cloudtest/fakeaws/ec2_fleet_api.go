@@ -129,6 +129,7 @@ type wireFleet struct {
 	Target            fleetTarget       `xml:"targetCapacitySpecification"`
 	Configs           []wireFleetConfig `xml:"launchTemplateConfigs>item"`
 	SpotStrategy      string            `xml:"spotOptions>allocationStrategy"`
+	Rebalance         *string           `xml:"spotOptions>maintenanceStrategies>capacityRebalance>replacementStrategy"`
 	OnDemandStrategy  string            `xml:"onDemandOptions>allocationStrategy"`
 }
 
@@ -143,6 +144,12 @@ func (f *Fleet) wire() wireFleet {
 		Fulfilled: f.fulfilled[OnDemand] + f.fulfilled[Spot], FulfilledOnDemand: f.fulfilled[OnDemand],
 		ExcessPolicy: f.excessPolicy, Target: f.target,
 		SpotStrategy: cmp.Or(f.strategies[Spot], "lowest-price"), OnDemandStrategy: cmp.Or(f.strategies[OnDemand], "lowest-price"),
+	}
+	if f.flagged != nil {
+		out.Rebalance = new("launch")
+	}
+	if f.region.behavior.FulfilledCountsFlagged {
+		out.Fulfilled += f.flaggedUnits()
 	}
 	for n, p := range f.pools {
 		if n == 0 || p.sent.Template != f.pools[n-1].sent.Template {

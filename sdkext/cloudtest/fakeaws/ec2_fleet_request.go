@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"math"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,6 +80,7 @@ func (t fleetTarget) updated(q awsQuery) (fleetTarget, *awsError) {
 type fleetReceipt struct {
 	parameters [sha256.Size]byte
 	reply      wireFleetLaunch
+	at         time.Time
 }
 
 func (c *awsCall) createFleet() (any, *awsError) {
@@ -90,7 +92,14 @@ func (c *awsCall) createFleet() (any, *awsError) {
 		if receipt.parameters != parameters {
 			return nil, awsErrorf("IdempotentParameterMismatch", "The client token was already used with different parameters.")
 		}
-		return receipt.reply, nil
+		if c.w.Now().Sub(receipt.at) >= c.behavior.FleetInProgress {
+			return receipt.reply, nil
+		}
+		busy := &awsError{http.StatusInternalServerError, "IdempotentCallInProgress", "A request with this client token is still being processed."}
+		if c.behavior.InProgressAsEntry {
+			return wireFleetLaunch{ID: receipt.reply.ID, Errors: []wireFleetError{{Code: busy.code, Message: busy.message}}}, nil
+		}
+		return nil, busy
 	}
 	f, err := c.parseFleet()
 	if err != nil {
@@ -103,7 +112,7 @@ func (c *awsCall) createFleet() (any, *awsError) {
 	}
 	if token != "" {
 		tokens := c.clientTokens
-		tokens[token] = fleetReceipt{parameters, f.launch}
+		tokens[token] = fleetReceipt{parameters, f.launch, c.w.Now()}
 		c.w.At(c.w.Now().Add(fleetMemory), func() { delete(tokens, token) })
 	}
 	return f.launch, nil

@@ -52,6 +52,9 @@ func (c *awsCall) namedInstances() ([]*ec2Instance, *awsError) {
 			return nil, awsErrorf("InvalidInstanceID.Malformed", "Invalid id: %q", id)
 		}
 	}
+	if slices.ContainsFunc(found, func(i *ec2Instance) bool { return c.disruptedZones[i.subnet.zone] }) {
+		return nil, zoneDisrupted()
+	}
 	switch len(missing) {
 	case 0:
 		return found, nil
@@ -69,6 +72,11 @@ func (c *awsCall) candidates(filters []awsFilter) ([]*ec2Instance, *awsError) {
 			return nil, awsErrorf("InvalidParameterCombination", "The parameter instancesSet cannot be used with the parameter maxResults")
 		}
 		return c.namedInstances()
+	}
+	for zone := range c.disruptedZones {
+		if awsRegionOf(zone) == c.name {
+			return nil, zoneDisrupted()
+		}
 	}
 	fewest := c.listed.items
 	for _, f := range filters {

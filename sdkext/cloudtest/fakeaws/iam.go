@@ -33,7 +33,7 @@ func StockASGActions() []string {
 func (a *AWS) AllowOnly(actions ...string) {
 	a.w.Lock()
 	defer a.w.Unlock()
-	a.policy.allowed = append([]string{"sts:*"}, actions...)
+	a.policy.allowed, a.policy.statements = append([]string{"sts:*"}, actions...), nil
 }
 
 // Deny denies IAM actions, and returns the function that lifts the denial.
@@ -53,19 +53,21 @@ type iamPolicy struct {
 	// allowed is nil while everything is.
 	allowed []string
 	denials []*[]string
+	// statements is nil unless a policy document applies.
+	statements []iamStatement
 }
 
-func (p iamPolicy) allows(action string) bool {
+func (p iamPolicy) allows(action string, resources ...iamResource) bool {
 	covers := func(pattern string) bool { return awsGlob(strings.ToLower(pattern), strings.ToLower(action)) }
 	denied := slices.ContainsFunc(p.denials, func(d *[]string) bool { return slices.ContainsFunc(*d, covers) })
-	return !denied && (p.allowed == nil || slices.ContainsFunc(p.allowed, covers))
+	return !denied && (p.allowed == nil || slices.ContainsFunc(p.allowed, covers)) && p.documentAllows(action, resources)
 }
 
 func (c *awsCall) authorized() bool {
 	if role := c.behavior.RequiredRole; role != "" && role != c.caller.role && c.service != ServiceSTS {
 		return false
 	}
-	return c.action == "GetCallerIdentity" || c.policy.allows(string(c.service)+":"+c.action)
+	return c.action == "GetCallerIdentity" || c.policy.allows(string(c.service)+":"+c.action, c.resources()...)
 }
 
 func awsDenied(service cloudtest.Service, action string, caller roleSession, resource string) *awsError {
@@ -110,6 +112,13 @@ func (c *awsCall) assumeRole() (any, *awsError) {
 	if !awsGlob("arn:*:iam::*:role/?*", s.role) {
 		return nil, awsErrorf("ValidationError", "%s is invalid", s.role)
 	}
+	// Credentials are of one partition, which is that of the role.
+	if !strings.HasPrefix(s.role, "arn:"+awsPartition(c.name)+":") {
+		return nil, &awsError{http.StatusForbidden, "InvalidClientTokenId", "The security token included in the request is invalid."}
+	}
+	if c.get("ExternalId") != c.behavior.ExternalID && c.behavior.ExternalID != "" {
+		return nil, awsDenied(c.service, c.action, c.caller, s.role)
+	}
 	key := fmt.Sprintf("ASIACLOUDTEST%07d", c.nextSerial())
 	c.sessions[key] = s
 	return struct {
@@ -119,4 +128,14 @@ func (c *awsCall) assumeRole() (any, *awsError) {
 		Expires string `xml:"Credentials>Expiration"`
 		Arn     string `xml:"AssumedRoleUser>Arn"`
 	}{key, "cloudtest", "cloudtest", awsTime(s.expires), s.arn()}, nil
+}
+
+func awsPartition(region string) string {
+	switch {
+	case strings.HasPrefix(region, "us-gov-"):
+		return "aws-us-gov"
+	case strings.HasPrefix(region, "cn-"):
+		return "aws-cn"
+	}
+	return "aws"
 }

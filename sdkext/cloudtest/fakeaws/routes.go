@@ -32,6 +32,7 @@ var awsServices = map[string]struct {
 		"DeleteTags":                          (*awsCall).deleteTags,
 		"DescribeAutoScalingGroups":           (*awsCall).describeAutoScalingGroups,
 		"DescribeInstanceRefreshes":           (*awsCall).describeInstanceRefreshes,
+		"DescribeLifecycleHooks":              (*awsCall).describeLifecycleHooks,
 		"DescribeScalingActivities":           (*awsCall).describeScalingActivities,
 		"DescribeTags":                        (*awsCall).describeTags,
 		"SetDesiredCapacity":                  (*awsCall).setDesiredCapacity,

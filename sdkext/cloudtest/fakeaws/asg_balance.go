@@ -1,0 +1,136 @@
+package fakeaws
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// asgRebalanceWindow is how long one real group ran above its desired capacity
+// between the two halves of a rebalancing.
+const asgRebalanceWindow = 23 * time.Second
+
+// Rebalanced returns how many members the group has terminated to even out its
+// zones or markets. It launches first, and 23 seconds later ends whatever then
+// exceeds the desired capacity. A client whose own termination caused the
+// imbalance gets no such time, and is blamed for the harm.
+func (g *ASG) Rebalanced() int {
+	g.region.w.Lock()
+	defer g.region.w.Unlock()
+	return g.rebalanced
+}
+
+func byZoneCapacity(a, b *asgZone) int       { return cmp.Compare(a.capacity, b.capacity) }
+func emptiestZone(zones []*asgZone) *asgZone { return slices.MinFunc(zones, byZoneCapacity) }
+func fullestZone(zones []*asgZone) *asgZone  { return slices.MaxFunc(zones, byZoneCapacity) }
+
+func (g *ASG) skew() int { return fullestZone(g.zones).capacity - emptiestZone(g.zones).capacity }
+
+// wanted gives a market's part of the desired capacity. Fractions go to On-Demand.
+func (g *ASG) wanted(m Market) int {
+	c, onDemand := g.config, g.config.Desired
+	if c.Market == Spot {
+		base := min(c.OnDemandBase, c.Desired)
+		onDemand = base + ((c.Desired-base)*c.OnDemandPercent+99)/100
+	}
+	if m == Spot {
+		return c.Desired - onDemand
+	}
+	return onDemand
+}
+
+// beyondShare gives the units by which a market exceeds its part.
+func (g *ASG) beyondShare(m Market) int {
+	if m == Spot {
+		return g.capacity - g.onDemand - g.wanted(Spot)
+	}
+	return g.onDemand - g.wanted(OnDemand)
+}
+
+func (g *ASG) mixesMarkets() bool {
+	return g.config.Market == Spot && g.config.OnDemandBase+g.config.OnDemandPercent > 0
+}
+
+// shortMarket is where the next launch goes.
+func (g *ASG) shortMarket() Market {
+	if g.mixesMarkets() && (g.beyondShare(OnDemand) < 0 || g.wanted(Spot) == 0) {
+		return OnDemand
+	}
+	return g.config.Market
+}
+
+func otherMarket(m Market) Market {
+	if m == Spot {
+		return OnDemand
+	}
+	return Spot
+}
+
+// misplaced gives the units that belong in the short market and run in the other.
+func (g *ASG) misplaced() int {
+	if short := g.shortMarket(); g.mixesMarkets() {
+		if units := min(-g.beyondShare(short), g.beyondShare(otherMarket(short))); units >= g.heaviest {
+			return units
+		}
+	}
+	return 0
+}
+
+// upsetsMarkets is asked once the member has stopped counting.
+func (g *ASG) upsetsMarkets(m *asgMember) bool {
+	return g.misplaced() > 0 && m.market == g.shortMarket()
+}
+
+func (g *ASG) zonesUneven() bool { return g.skew() > g.heaviest && g.runs("AZRebalance") }
+
+func (g *ASG) mayRebalance() bool {
+	settled := g.inFlight == 0 && g.capacity >= g.config.Desired && g.capacity-g.config.Desired < g.heaviest
+	return settled && (g.zonesUneven() || g.misplaced() > 0) && g.runs("Launch") && g.runs("Terminate")
+}
+
+func (g *ASG) planRebalance() {
+	if g.skew() <= g.heaviest && g.misplaced() == 0 {
+		g.skewedBy = ""
+	}
+	if g.rebalancing || !g.mayRebalance() {
+		return
+	}
+	g.rebalancing = true
+	g.region.w.After(g.region.w.Delays().Retry, func() {
+		g.rebalancing = false
+		if g.mayRebalance() {
+			g.rebalance()
+		}
+		g.react()
+	})
+}
+
+// rebalance launches first, so a zone without stock makes a full group log failures.
+func (g *ASG) rebalance() {
+	fullest, inExcess := fullestZone(g.zones), otherMarket(g.shortMarket())
+	what, into, units := "AZRebalance", []*asgZone{emptiestZone(g.zones)}, g.skew()/2
+	makesWay := func(m *asgMember) bool { return m.zone == fullest }
+	if g.misplaced() > 0 {
+		what, into, units = "the group's On-Demand ratio", g.zones, g.misplaced()
+		makesWay = func(m *asgMember) bool { return m.market == inExcess }
+	}
+	movable := 0
+	for _, m := range g.members {
+		if makesWay(m) && m.lifecycleState == asgInService && !m.protected {
+			movable += m.units()
+		}
+	}
+	if g.launch(into, min(movable, units)) == 0 {
+		return
+	}
+	if g.skewedBy != "" {
+		g.rebalanced += g.removeExcess(makesWay, what+", after the group was unbalanced by "+g.skewedBy, asgScaleInCause)
+		return
+	}
+	g.rebalancing = true
+	g.region.w.After(asgRebalanceWindow, func() {
+		g.rebalancing = false
+		g.rebalanced += g.removeExcess(makesWay, "", asgScaleInCause)
+		g.react()
+	})
+}
