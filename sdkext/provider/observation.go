@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"time"
+
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -23,11 +25,17 @@ type Observation struct {
 
 	// Members must not be changed once returned.
 	Members []Member
+	// Tagged is set if members are found by a label that another cluster may use
+	// too. They then count only if the target launched them or a node names them.
+	Tagged bool
 	// Offerings is what the pool can launch, and is never empty.
 	Offerings []refusal.Offering
 	// Revision changes when the pool's definition in the cloud does, which
 	// ends holds that were waiting for an operator.
 	Revision string
+	// Memo is a short text that comes back in Query.Memo, after a restart too
+	// unless the ledger is lost.
+	Memo string
 
 	// Refusals are the current reasons why unnamed requests are not filled.
 	Refusals refusal.List
@@ -44,6 +52,12 @@ type Observation struct {
 	// SelfTrims is set if machines beyond Size are the cloud's own surge, which
 	// it removes itself. They are then neither counted nor trimmed.
 	SelfTrims bool
+	// Surge is how many units beyond Size the cloud has replaced ahead of their
+	// end and leaves running. They are neither counted nor trimmed.
+	Surge int
+	// Split is set if the cloud keeps a part of Size in each market, and launches
+	// machines to restore it.
+	Split *Split
 	// Rebalances lists the zones among which the cloud evens out the members by
 	// deleting machines of its own choice.
 	Rebalances []string
@@ -61,6 +75,19 @@ type Observation struct {
 	Untidy, Tidied bool
 	// Warnings name risky settings. Each is logged when it first appears.
 	Warnings []string
+}
+
+// Split says how much of a pool's size is in one market: Base units, and Percent
+// of the rest, rounded up. What is left is in the other market.
+type Split struct {
+	Market        refusal.Market
+	Base, Percent int
+}
+
+// Of gives the part of a size that is in Market.
+func (s Split) Of(size int) int {
+	base := min(s.Base, size)
+	return base + ((size-base)*s.Percent+99)/100
 }
 
 // State is how far a member has come.
@@ -102,4 +129,10 @@ type Member struct {
 	Park bool
 	// Keep marks a member that must not be removed.
 	Keep bool
+	// Created is needed only in a pool that is Tagged. A machine without it is
+	// never counted on the strength of its tags.
+	Created time.Time
+	// Former marks a machine of a pool that the group no longer has. It is the
+	// first to leave.
+	Former bool
 }

@@ -41,6 +41,9 @@ type Identity struct {
 	MachineID string
 	// MemberID is compared with Member.ID, and decides if MachineID is empty.
 	MemberID string
+	// Zone and Market are optional, and play no part in that comparison.
+	Zone   string
+	Market refusal.Market
 }
 
 // Env is what a driver connects with.
@@ -94,6 +97,14 @@ type Tidier interface {
 	Tidy(context.Context) error
 }
 
+// RemovalChecker is a Pool that can tell beforehand that a removal would be
+// denied, so that no node is drained for nothing.
+type RemovalChecker interface {
+	// CheckRemoval changes nothing. Only an error of the class Permission stops
+	// the removal.
+	CheckRemoval(context.Context, []Member) error
+}
+
 // Checker is a Pool that can look for mistakes which Observe does not show.
 type Checker interface {
 	// Check makes read calls only.
@@ -117,6 +128,16 @@ type Query struct {
 	// whichever is later. Older errors are history. It is zero until either
 	// has happened.
 	Since time.Time
+	// Held is set while the pool has a hold that a new Revision would end.
+	Held bool
+	// Memo is that of the pool's last observation.
+	Memo string
+	// Pools are the IDs of all the group's pools, least preferred first.
+	Pools []string
+	// Machines are those that Nomad's nodes name, for a provider whose cloud
+	// cannot list them just now. It is set only until the pool's first good read,
+	// and may include machines of other pools.
+	Machines []Identity
 }
 
 // Request asks a pool to grow. If its outcome is unknown it is repeated
