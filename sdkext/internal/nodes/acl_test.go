@@ -68,7 +68,8 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 		"no read-job":            {refusing{prefix: "/v1/job/", status: 403}, `lacks read-job in namespace "*"`},
 		"jobs fail":              {refusing{prefix: "/v1/job/", status: 500}, "checking what the Nomad token may read"},
 		"namespaces fail":        {refusing{prefix: "/v1/namespaces", status: 500}, "checking what the Nomad token may read"},
-		"policies fail":          {refusing{prefix: "/v1/acl/", status: 500}, "checking what the Nomad token may read"},
+		"policies fail":          {refusing{prefix: "/v1/acl/", status: 503}, "checking what the Nomad token may read"},
+		"a workload identity":    {refusing{prefix: "/v1/acl/", status: 500}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.world = cloudtest.New(t, cloudtest.Config{})
@@ -89,16 +90,5 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 			assert.Empty(t, ranked)
 			assert.ErrorContains(t, inspected.Err, c.want)
 		})
-	}
-}
-
-func TestNamespacesAreFoundInEveryFormOfPolicy(t *testing.T) {
-	for rules, want := range map[string][]string{
-		`namespace "a" { policy = "deny" }` + "\n" + `namespace "prod-*"{}`: {"a", "prod-*"},
-		`namespace bare { policy = "deny" }`:                                {"bare"},
-		`{"namespace": {"b": {"policy": "deny"}, "a": {}}}`:                 {"a", "b"},
-		`node { policy = "write" } # in no namespace at all`:                nil,
-	} {
-		assert.Equal(t, want, namespacesIn(rules), rules)
 	}
 }

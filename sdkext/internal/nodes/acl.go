@@ -1,0 +1,114 @@
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
+)
+
+const (
+	everyNamespace = "*"
+	// unusedName stands for a job, or a part of a namespace's name, that nobody has.
+	unusedName = "nomad-autoscaler-capacity-acl-check"
+)
+
+func (c *Cluster) checkSight(ctx context.Context) error {
+	_, err := c.checkACL(ctx)
+	return err
+}
+
+// checkACL fails if there is a namespace whose allocations the token may not
+// read. Nomad leaves those out of a node's list with no error, so their absence
+// would prove nothing.
+//
+// Nomad itself is asked, by reading a job in each namespace that could have a
+// rule of its own. One that is denied outright shows only in the token's
+// policies, so proved is unset if Nomad will not show them. The answer is not
+// kept, since a policy may change at any time.
+func (c *Cluster) checkACL(ctx context.Context) (proved bool, err error) {
+	query := new(api.QueryOptions).WithContext(ctx)
+	token, _, err := c.client.ACLTokens().Self(query)
+	if err == nil && token != nil && token.Type == "management" || aclsAreOff(err) {
+		return true, nil
+	}
+	ordinary := err == nil
+
+	namespaces, err := c.namespacesInPolicies(query)
+	proved = err == nil
+	// Before Nomad 1.11 a workload identity gets a 500 for asking about itself.
+	withheld := !ordinary && nomadapi.StatusCode(err) == http.StatusInternalServerError
+	if unanswered(err) && !withheld {
+		return false, aclCheckFailed(err)
+	}
+
+	listed, _, err := c.client.Namespaces().List(query)
+	if unanswered(err) {
+		return false, aclCheckFailed(err)
+	}
+	namespaces = append(namespaces, everyNamespace, api.DefaultNamespace)
+	for _, namespace := range listed {
+		namespaces = append(namespaces, namespace.Name)
+	}
+	slices.Sort(namespaces)
+	return proved, cmp.Or(guard.Each(slices.Compact(namespaces), nomadapi.Concurrency, func(namespace string) error {
+		return c.checkReadJob(ctx, namespace)
+	})...)
+}
+
+func (c *Cluster) checkReadJob(ctx context.Context, namespace string) error {
+	query := &api.QueryOptions{Namespace: strings.ReplaceAll(namespace, "*", unusedName)}
+	_, _, err := c.client.Jobs().Info(unusedName, query.WithContext(ctx))
+	switch {
+	case nomadapi.StatusCode(err) == http.StatusForbidden:
+		return fmt.Errorf("the Nomad token lacks read-job in namespace %q, so a busy node could look empty", namespace)
+	case err != nil && nomadapi.StatusCode(err) != http.StatusNotFound:
+		return aclCheckFailed(err)
+	}
+	return nil
+}
+
+// namespacesInPolicies gives the names and patterns that the token's policies
+// have rules for, or with an error those that it found.
+func (c *Cluster) namespacesInPolicies(query *api.QueryOptions) (names []string, err error) {
+	policies, _, err := c.client.ACLPolicies().List(query)
+	if err != nil {
+		return nil, err
+	}
+	for _, stub := range policies {
+		// RulesJSON is Nomad's own parse of the rules, whichever syntax they are
+		// in. The Go client's type leaves it out.
+		var policy struct {
+			RulesJSON struct{ Namespaces []struct{ Name string } }
+		}
+		if _, err := c.client.Raw().Query("/v1/acl/policy/"+url.PathEscape(stub.Name), &policy, query); err != nil {
+			return names, err
+		}
+		for _, namespace := range policy.RulesJSON.Namespaces {
+			names = append(names, namespace.Name)
+		}
+	}
+	return names, nil
+}
+
+func aclCheckFailed(err error) error {
+	return fmt.Errorf("checking what the Nomad token may read: %w", err)
+}
+
+func aclsAreOff(err error) bool {
+	return nomadapi.StatusCode(err) == http.StatusBadRequest && strings.Contains(err.Error(), "ACL support disabled")
+}
+
+// unanswered tells a fault, after which nothing is known, from a plain no.
+func unanswered(err error) bool {
+	plainNo := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}
+	return err != nil && !slices.Contains(plainNo, nomadapi.StatusCode(err))
+}
