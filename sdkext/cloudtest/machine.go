@@ -22,7 +22,7 @@ type Machine struct {
 	Started time.Time
 	// Attributes are what Nomad's fingerprint learns from the cloud.
 	Attributes map[string]string
-	// NodeID is empty until the machine has registered with the fake Nomad.
+	// NodeID is its newest node, and empty until it has registered with the fake Nomad.
 	NodeID string
 }
 
@@ -46,6 +46,9 @@ type NodeConfig struct {
 	NeverJoin bool
 	// NoCloudAttributes makes it join as if its fingerprint had failed.
 	NoCloudAttributes bool
+	// DrainOnShutdown, if set, is the deadline of the drain that the client
+	// gives itself when it or its machine is shut down.
+	DrainOnShutdown time.Duration
 }
 
 // Alloc describes an allocation to place.
@@ -58,6 +61,16 @@ type Alloc struct {
 	MemoryMB int
 	// RunFor ends the allocation by itself after this long. Zero means never.
 	RunFor time.Duration
+	// KillTimeout is how long its tasks take to stop, instead of Delays.AllocStop.
+	KillTimeout time.Duration
+	// NeverStops makes it run on after it is told to stop.
+	NeverStops bool
+	// Unmovable is a service that only a drain's deadline stops.
+	Unmovable bool
+	// LostAfter is how long it stays unknown on a silent node before it is lost.
+	LostAfter time.Duration
+	// Hidden puts it in a namespace that the token may not read.
+	Hidden bool
 }
 
 // Cluster is the fake Nomad, as machines see it. Its method, and those of its
@@ -92,6 +105,9 @@ func (m *LiveMachine) Node() ClusterNode { return m.node }
 func (m *LiveMachine) snapshot() Machine {
 	s := m.Machine
 	s.Attributes = maps.Clone(s.Attributes)
+	if m.node != nil {
+		s.NodeID = m.node.ID()
+	}
 	return s
 }
 
@@ -169,7 +185,7 @@ func (w *World) addMachine(desc Machine) *LiveMachine {
 func (w *World) KillMachine(m *LiveMachine, cause string) {
 	if m != nil && !m.stopped && m.node != nil && m.node.Work() > 0 {
 		w.Failf("machine %s (%s, group %s, node %s) was killed undrained by %s, with %d allocation(s) still running",
-			m.Name, m.ID, m.Group, m.NodeID, cause, m.node.Work())
+			m.Name, m.ID, m.Group, m.node.ID(), cause, m.node.Work())
 	}
 	w.LoseMachine(m)
 }

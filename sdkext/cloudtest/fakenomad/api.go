@@ -42,6 +42,8 @@ func (s *Nomad) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) 
 		return call("node.purge", id), s.onNode(id, http.StatusInternalServerError, s.purgeNode)
 	case read && kind == "allocation" && action == "":
 		return call("allocation.info", id), func(r *cloudtest.Request) cloudtest.Response { return s.allocationInfo(r, id) }
+	case read && kind == "evaluations":
+		return call("evaluations.list", ""), s.listEvaluations
 	case read && kind == "vars":
 		return call("variables.list", ""), s.listVariables
 	case read && kind == "var":
@@ -113,9 +115,9 @@ func (s *Nomad) listNodes(r *cloudtest.Request) cloudtest.Response {
 				continue
 			}
 			stub := &api.NodeListStub{
-				ID: n.id, Name: n.name, Address: "127.0.0.1", Version: "1.6.3",
+				ID: n.id, Name: n.name, Address: n.host.address, Version: string(s.version),
 				Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
-				Status: n.status, SchedulingEligibility: n.eligibility(),
+				Status: n.status, SchedulingEligibility: eligibility(n.eligible),
 				Drain: n.drain != nil, LastDrain: n.lastDrain,
 				CreateIndex: n.createIndex, ModifyIndex: n.modifyIndex,
 			}
@@ -133,7 +135,7 @@ func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 		return &api.Node{
 			ID: n.id, Name: n.name, Attributes: n.attributes,
 			Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
-			Status: n.status, SchedulingEligibility: n.eligibility(),
+			Status: n.status, SchedulingEligibility: eligibility(n.eligible),
 			Drain: n.drain != nil, DrainStrategy: n.drain, LastDrain: n.lastDrain, Events: n.events,
 			NodeResources: n.resources(), ReservedResources: &api.NodeReservedResources{},
 			CreateIndex: n.createIndex, ModifyIndex: n.modifyIndex,
@@ -141,8 +143,8 @@ func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 	})
 }
 
-func (n *node) eligibility() string {
-	if n.eligible {
+func eligibility(eligible bool) string {
+	if eligible {
 		return api.NodeSchedulingEligible
 	}
 	return api.NodeSchedulingIneligible
@@ -153,58 +155,6 @@ func (n *node) resources() *api.NodeResources {
 		Cpu:    api.NodeCpuResources{CpuShares: int64(n.config.CPU)},
 		Memory: api.NodeMemoryResources{MemoryMB: int64(n.config.MemoryMB)},
 	}
-}
-
-// nodeAllocations gives an empty list for an unknown node, as Nomad does.
-func (s *Nomad) nodeAllocations(r *cloudtest.Request, id string) cloudtest.Response {
-	n := cmp.Or(s.nodes[id], &node{allocsIndex: s.nodesIndex})
-	return s.query(r, n.allocsIndex, func() any {
-		out := make([]wireAlloc, len(n.allocs))
-		for i, a := range n.allocs {
-			out[i] = a.wire()
-		}
-		return out
-	})
-}
-
-func (s *Nomad) allocationInfo(r *cloudtest.Request, id string) cloudtest.Response {
-	a := s.allocs[id]
-	if a == nil {
-		return cloudtest.TextResponse(http.StatusNotFound, "alloc not found")
-	}
-	return s.query(r, a.modifyIndex, func() any { return a.wire() })
-}
-
-// wireAlloc is the part of an allocation that autoscalers read. The whole of
-// api.Allocation would be several times dearer to encode and decode.
-type wireAlloc struct {
-	ID, Namespace, Name, NodeID, JobID, TaskGroup string
-	Job                                           struct{ ID, Type string }
-	Resources                                     struct{ CPU, MemoryMB int }
-	AllocatedResources                            struct{ Tasks map[string]wireTaskResources }
-	DesiredStatus, ClientStatus                   string
-	CreateIndex, ModifyIndex                      uint64
-}
-
-type wireTaskResources struct {
-	CPU struct {
-		Shares int `json:"CpuShares"`
-	} `json:"Cpu"`
-	Memory struct{ MemoryMB int }
-}
-
-func (a *alloc) wire() wireAlloc {
-	out := wireAlloc{
-		ID: a.id, Namespace: api.DefaultNamespace, Name: a.Type + ".main[0]", NodeID: a.node.id,
-		JobID: a.Type, TaskGroup: "main", DesiredStatus: a.desired, ClientStatus: a.client,
-		CreateIndex: a.createIndex, ModifyIndex: a.modifyIndex,
-	}
-	out.Job.ID, out.Job.Type = a.Type, a.Type
-	out.Resources.CPU, out.Resources.MemoryMB = a.CPU, a.MemoryMB
-	var task wireTaskResources
-	task.CPU.Shares, task.Memory.MemoryMB = a.CPU, a.MemoryMB
-	out.AllocatedResources.Tasks = map[string]wireTaskResources{"main": task}
-	return out
 }
 
 func (s *Nomad) updateDrain(r *cloudtest.Request, n *node) cloudtest.Response {
@@ -239,7 +189,7 @@ func (s *Nomad) updateEligibility(r *cloudtest.Request, n *node) cloudtest.Respo
 }
 
 func (s *Nomad) purgeNode(_ *cloudtest.Request, n *node) cloudtest.Response {
-	if !n.dead && n.work() > 0 {
+	if n.work() > 0 {
 		s.w.Failf("node %s (%s) was purged undrained, with %d allocation(s) still running", n.name, n.id, n.work())
 	}
 	s.purge(n)

@@ -1,10 +1,53 @@
 package fakenomad
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
+
+// Drain starts or updates a drain, as an operator would.
+func (s *Nomad) Drain(nodeID string, spec api.DrainSpec, meta map[string]string) {
+	s.withNode(nodeID, func(n *node) { s.startDrain(n, spec, maps.Clone(meta)) })
+}
+
+// CancelDrain ends any drain and leaves the node ineligible, as "nomad node
+// drain -disable -keep-ineligible" would.
+func (s *Nomad) CancelDrain(nodeID string) {
+	s.withNode(nodeID, func(n *node) { s.cancelDrain(n, nil) })
+}
+
+// SetEligible cordons a node, or cancels any drain and makes it eligible, as
+// an operator would.
+func (s *Nomad) SetEligible(nodeID string, eligible bool) {
+	s.withNode(nodeID, func(n *node) {
+		if eligible {
+			s.cancelDrain(n, nil)
+		}
+		s.markEligibility(n, eligible)
+	})
+}
+
+// StoppedBatch is a batch allocation that a drain's deadline cut short.
+type StoppedBatch struct {
+	NodeID string
+	At     time.Time
+	// Deadline and Meta are the drain's, and tell whose it was.
+	Deadline time.Duration
+	Meta     map[string]string
+	// Lost is set if this version of Nomad never runs the work again.
+	Lost bool
+}
+
+// StoppedBatch returns all such allocations, oldest first. The fake cannot know
+// whether an operator chose the deadline, so it is for the test to judge them.
+func (s *Nomad) StoppedBatch() []StoppedBatch {
+	s.w.Lock()
+	defer s.w.Unlock()
+	return slices.Clone(s.stoppedBatch)
+}
 
 // startDrain begins a drain, or replaces the strategy of a running one.
 func (s *Nomad) startDrain(n *node, spec api.DrainSpec, meta map[string]string) {
@@ -15,27 +58,50 @@ func (s *Nomad) startDrain(n *node, spec api.DrainSpec, meta map[string]string) 
 	}
 	if n.drain == nil {
 		n.lastDrain = &api.DrainMetadata{StartedAt: now}
+		s.addEvent(n, "Drain", "Node drain strategy set")
 	} else {
 		drain.StartedAt = n.drain.StartedAt
+		s.addEvent(n, "Drain", "Node drain strategy updated")
 	}
-	n.drain, n.eligible = drain, false
+	n.drain, n.drainUnwatched, n.eligible = drain, false, false
 	s.recordDrain(n, api.DrainStatusDraining, meta)
 
-	whileCurrent := func(stops func(*alloc) bool) func() {
-		return func() {
-			if n.drain != drain {
-				return
-			}
-			s.stopAllocs(n, stops)
-			s.completeDrainIfDone(n)
-		}
-	}
-	// Batch work is never migrated: it runs to its end or to the deadline.
-	s.w.After(s.w.Delays().Drain, whileCurrent(func(a *alloc) bool { return a.Type == api.JobTypeService }))
+	s.migrate(n)
 	if spec.Deadline != 0 {
 		// A negative deadline forces the drain.
-		s.w.At(now.Add(max(spec.Deadline, 0)), whileCurrent(func(a *alloc) bool { return !a.system() }))
+		s.w.At(now.Add(max(spec.Deadline, 0)), func() {
+			if n.drain == drain {
+				s.force(n)
+			}
+		})
 	}
+}
+
+// migrate moves the services. Batch work runs to its end or to the deadline.
+func (s *Nomad) migrate(n *node) {
+	drain := n.drain
+	s.w.After(s.w.Delays().Drain, func() {
+		if n.drain == nil || !n.drain.StartedAt.Equal(drain.StartedAt) {
+			return
+		}
+		s.stopAllocs(n, func(a *alloc) bool {
+			return a.Type == api.JobTypeService && !a.Unmovable && a.client != api.AllocClientStatusUnknown
+		})
+		s.completeDrainIfDone(n)
+	})
+}
+
+func (s *Nomad) force(n *node) {
+	for _, a := range n.allocs {
+		if a.wanted() && a.alive && a.batch() {
+			s.stoppedBatch = append(s.stoppedBatch, StoppedBatch{
+				NodeID: n.id, At: s.w.Now(), Deadline: n.drain.Deadline, Meta: maps.Clone(n.lastDrain.Meta), Lost: s.version != Version16,
+			})
+		}
+	}
+	s.stopAllocs(n, func(a *alloc) bool { return !a.system() })
+	n.drainUnwatched = false
+	s.completeDrainIfDone(n)
 }
 
 // cancelDrain leaves the node ineligible. With no drain running it does
@@ -43,6 +109,7 @@ func (s *Nomad) startDrain(n *node, spec api.DrainSpec, meta map[string]string) 
 func (s *Nomad) cancelDrain(n *node, meta map[string]string) {
 	if n.drain != nil {
 		n.drain = nil
+		s.addEvent(n, "Drain", "Node drain disabled")
 		s.recordDrain(n, api.DrainStatusCanceled, meta)
 	}
 }
@@ -50,13 +117,14 @@ func (s *Nomad) cancelDrain(n *node, meta map[string]string) {
 // completeDrainIfDone goes by what the servers want, as Nomad does, so the
 // allocations may still be shutting down when the drain is complete.
 func (s *Nomad) completeDrainIfDone(n *node) {
-	if n.drain == nil || slices.ContainsFunc(n.allocs, func(a *alloc) bool { return a.wanted() && !a.system() }) {
+	if n.drain == nil || n.drainUnwatched || slices.ContainsFunc(n.allocs, func(a *alloc) bool { return a.wanted() && !a.system() }) {
 		return
 	}
 	if !n.drain.IgnoreSystemJobs {
 		s.stopAllocs(n, (*alloc).system)
 	}
 	n.drain = nil
+	s.addEvent(n, "Drain", "Node drain complete")
 	s.recordDrain(n, api.DrainStatusComplete, nil)
 }
 
@@ -71,9 +139,7 @@ func (s *Nomad) recordDrain(n *node, status api.DrainStatus, meta map[string]str
 func (s *Nomad) stopAllocs(n *node, stops func(*alloc) bool) {
 	for _, a := range n.allocs {
 		if a.wanted() && stops(a) {
-			a.desired = api.AllocDesiredStatusStop
-			s.touchAlloc(a)
-			s.w.After(s.w.Delays().AllocStop, func() { s.exit(a) })
+			s.stop(a)
 		}
 	}
 }
@@ -81,12 +147,15 @@ func (s *Nomad) stopAllocs(n *node, stops func(*alloc) bool) {
 // markEligibility is a change of eligibility that was asked for as such. Unlike
 // the one that comes with a drain, it leaves an event.
 func (s *Nomad) markEligibility(n *node, eligible bool) {
-	changed := eligible != n.eligible
-	s.setEligible(n, eligible)
-	if changed {
-		n.events = append(n.events, &api.NodeEvent{
-			Subsystem: "Cluster", Message: "Node marked as " + n.eligibility() + " for scheduling",
-			Timestamp: s.w.Now(), CreateIndex: n.modifyIndex,
-		})
+	if eligible != n.eligible {
+		s.addEvent(n, "Cluster", "Node marked as "+eligibility(eligible)+" for scheduling")
 	}
+	s.setEligible(n, eligible)
+}
+
+const eventsKept = 10
+
+func (s *Nomad) addEvent(n *node, subsystem, message string) {
+	n.events = append(n.events, &api.NodeEvent{Subsystem: subsystem, Message: message, Timestamp: s.w.Now(), CreateIndex: s.index + 1})
+	n.events = n.events[max(0, len(n.events)-eventsKept):]
 }

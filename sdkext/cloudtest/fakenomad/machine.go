@@ -2,6 +2,7 @@ package fakenomad
 
 import (
 	"cmp"
+	"net/netip"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -9,28 +10,50 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 )
 
+// host is a machine, with every node that has registered from it, oldest first.
+type host struct {
+	server             *Nomad
+	machineID, address string
+	nodes              []*node
+}
+
+func (s *Nomad) newHost(machineID string) *host {
+	s.hosts++
+	address := netip.AddrFrom4([4]byte{127, byte(s.hosts >> 16), byte(s.hosts >> 8), byte(s.hosts)})
+	return &host{server: s, machineID: machineID, address: address.String()}
+}
+
 // Join implements [cloudtest.Cluster], for the World. Tests use [Nomad.AddNode].
 func (s *Nomad) Join(m cloudtest.Machine, cfg cloudtest.NodeConfig, initializeFor time.Duration) cloudtest.ClusterNode {
 	attributes := m.Attributes
 	if cfg.NoCloudAttributes {
 		attributes = nil
 	}
-	n := s.register(cmp.Or(m.Name, m.ID), cfg, attributes, initializeFor)
-	n.machineID = m.ID
-	return machineNode{s, n}
+	return s.register(s.newHost(m.ID), cmp.Or(m.Name, m.ID), cfg, attributes, initializeFor).host
 }
 
-// machineNode is a node as its machine sees it.
-type machineNode struct {
-	server *Nomad
-	node   *node
+func (h *host) newest() *node { return h.nodes[len(h.nodes)-1] }
+
+func (h *host) ID() string { return h.newest().id }
+
+func (h *host) Work() (count int) {
+	for _, n := range h.nodes {
+		count += n.work()
+	}
+	return count
 }
 
-func (m machineNode) ID() string  { return m.node.id }
-func (m machineNode) Work() int   { return m.node.work() }
-func (m machineNode) Disconnect() { m.server.disconnect(m.node) }
+func (h *host) Disconnect() {
+	for _, n := range h.nodes {
+		lastWord := n.heard() && n.config.DrainOnShutdown > 0 && h.server.nodes[n.id] == n
+		h.server.kill(n)
+		if lastWord {
+			h.server.drainForShutdown(n, n.config.DrainOnShutdown)
+		}
+	}
+}
 
-func (m machineNode) Drained() bool {
-	last := m.node.lastDrain
-	return !m.node.eligible && last != nil && last.Status == api.DrainStatusComplete
+func (h *host) Drained() bool {
+	n := h.newest()
+	return !n.eligible && n.lastDrain != nil && n.lastDrain.Status == api.DrainStatusComplete
 }

@@ -17,9 +17,12 @@ const Service cloudtest.Service = "nomad"
 
 // Nomad is the fake Nomad server. Its operations, for [cloudtest.Fault] and [cloudtest.Match], are
 // "nodes.list", "node.info", "node.allocations", "node.drain",
-// "node.eligibility", "node.purge", "allocation.info", "variables.list",
+// "node.eligibility", "node.purge", "allocation.info", "evaluations.list", "variables.list",
 // "variable.get", "variable.put", "variable.delete", "acl" and "policies.list".
 // Reads support blocking queries.
+//
+// It keeps what really runs on a machine apart from what the servers believe,
+// and judges the machine's end by the former.
 //
 // A method given an unknown node reports an error to the World's Reporter.
 type Nomad struct {
@@ -29,10 +32,35 @@ type Nomad struct {
 	// nodesIndex is the index of the last change to any node.
 	nodesIndex uint64
 	nodes      map[string]*node
-	allocs     map[string]*alloc
-	variables  map[variableKey]*api.Variable
+	// forgotten are the purged nodes whose clients may come back.
+	forgotten map[string]*node
+	allocs    map[string]*alloc
+	variables map[variableKey]*api.Variable
 	// variablesIndex is the index of the last change to any variable.
 	variablesIndex uint64
+
+	version      Version
+	hosts        int
+	evaluations  []*api.Evaluation
+	stoppedBatch []StoppedBatch
+}
+
+// Version is a release of Nomad whose behaviour the fake knows.
+type Version string
+
+// The versions.
+const (
+	// Version16 keeps the allocations of a purged job, and reruns batch work that a drain stops.
+	Version16 Version = "1.6.3"
+	// Version111, the default, does neither.
+	Version111 Version = "1.11.3"
+)
+
+// SetVersion makes the server behave as that release from now on.
+func (s *Nomad) SetVersion(v Version) {
+	s.w.Lock()
+	defer s.w.Unlock()
+	s.version = v
 }
 
 // Node describes a Nomad node.
@@ -42,63 +70,43 @@ type Node struct {
 	Class string
 	// MachineID is empty for a node that belongs to no cloud.
 	MachineID string
-	// Status is "initializing", "ready" or "down".
+	// Status is "initializing", "ready", "disconnected" or "down".
 	Status    string
 	Eligible  bool
 	Draining  bool
 	LastDrain *api.DrainMetadata
-	// Work counts the running allocations, apart from those of system jobs.
+	// Work counts the allocations that really run, whatever the servers
+	// believe, apart from those of system jobs.
 	Work int
 }
 
-// nodeGCThreshold is how long Nomad remembers a node that is down.
-const nodeGCThreshold = 24 * time.Hour
-
 type node struct {
-	id, name, machineID string
-	config              cloudtest.NodeConfig
-	attributes          map[string]string
-	status              string
-	eligible            bool
-	// dead means that the machine is gone, which Nomad may not know yet.
-	dead      bool
-	drain     *api.DrainStrategy
-	lastDrain *api.DrainMetadata
-	allocs    []*alloc
-	events    []*api.NodeEvent
+	id, name   string
+	host       *host
+	config     cloudtest.NodeConfig
+	attributes map[string]string
+	status     string
+	eligible   bool
+	// dead means that the client and its tasks are gone, and cutOff that they
+	// run on but cannot reach the servers. Nomad may not know either yet.
+	dead, cutOff bool
+	// outages numbers the times that heartbeats stopped or resumed.
+	outages int
+	drain   *api.DrainStrategy
+	// drainUnwatched is set while Nomad overlooks the drain, until its deadline or an update.
+	drainUnwatched bool
+	lastDrain      *api.DrainMetadata
+	allocs         []*alloc
+	events         []*api.NodeEvent
 
 	createIndex, modifyIndex, allocsIndex uint64
-}
-
-type alloc struct {
-	cloudtest.Alloc
-	id                       string
-	node                     *node
-	desired, client          string
-	createIndex, modifyIndex uint64
-}
-
-func (a *alloc) running() bool { return a.client == api.AllocClientStatusRunning }
-func (a *alloc) system() bool  { return a.Type == api.JobTypeSystem }
-
-// wanted reports whether the servers still mean the allocation to run.
-func (a *alloc) wanted() bool { return a.running() && a.desired == api.AllocDesiredStatusRun }
-
-func (n *node) work() int {
-	count := 0
-	for _, a := range n.allocs {
-		if a.running() && !a.system() {
-			count++
-		}
-	}
-	return count
 }
 
 func (n *node) schedulable() bool { return n.status == api.NodeStatusReady && n.eligible }
 
 func (n *node) snapshot() Node {
 	s := Node{
-		ID: n.id, Name: n.name, Class: n.config.Class, MachineID: n.machineID,
+		ID: n.id, Name: n.name, Class: n.config.Class, MachineID: n.host.machineID,
 		Status: n.status, Eligible: n.eligible, Draining: n.drain != nil, Work: n.work(),
 	}
 	if n.lastDrain != nil {
@@ -111,7 +119,8 @@ func (n *node) snapshot() Node {
 
 func newNomad(w *cloudtest.World) *Nomad {
 	return &Nomad{
-		w: w, index: 1, nodesIndex: 1, variablesIndex: 1,
+		w: w, index: 1, nodesIndex: 1, variablesIndex: 1, version: Version111,
+		forgotten: map[string]*node{},
 		nodes:     map[string]*node{},
 		allocs:    map[string]*alloc{},
 		variables: map[variableKey]*api.Variable{},
@@ -166,46 +175,7 @@ func (s *Nomad) Schedulable(class string) int {
 func (s *Nomad) AddNode(name string, cfg cloudtest.NodeConfig, attributes map[string]string) string {
 	s.w.Lock()
 	defer s.w.Unlock()
-	return s.register(name, cfg, attributes, 0).id
-}
-
-// Place starts an allocation on a node, eligible or not, and returns its ID.
-func (s *Nomad) Place(nodeID string, a cloudtest.Alloc) (allocID string) {
-	s.withNode(nodeID, func(n *node) { allocID = s.place(n, a).id })
-	return allocID
-}
-
-// FinishWork completes a node's allocations, apart from those of system jobs.
-func (s *Nomad) FinishWork(nodeID string) {
-	s.withNode(nodeID, func(n *node) {
-		for _, a := range n.allocs {
-			if !a.system() {
-				s.end(a, api.AllocClientStatusComplete)
-			}
-		}
-	})
-}
-
-// Drain starts or updates a drain, as an operator would.
-func (s *Nomad) Drain(nodeID string, spec api.DrainSpec, meta map[string]string) {
-	s.withNode(nodeID, func(n *node) { s.startDrain(n, spec, maps.Clone(meta)) })
-}
-
-// SetEligible cordons a node, or cancels any drain and makes it eligible, as
-// an operator would.
-func (s *Nomad) SetEligible(nodeID string, eligible bool) {
-	s.withNode(nodeID, func(n *node) {
-		if eligible {
-			s.cancelDrain(n, nil)
-		}
-		s.markEligibility(n, eligible)
-	})
-}
-
-// SetStatus sets a node's status and leaves its machine alone. A node that
-// goes down loses its allocations.
-func (s *Nomad) SetStatus(nodeID, status string) {
-	s.withNode(nodeID, func(n *node) { s.setStatus(n, status) })
+	return s.register(s.newHost(""), name, cfg, attributes, 0).id
 }
 
 func (s *Nomad) withNode(id string, fn func(*node)) {
@@ -236,12 +206,7 @@ func (s *Nomad) touch(n *node) {
 	s.nodesIndex = n.modifyIndex
 }
 
-func (s *Nomad) touchAlloc(a *alloc) {
-	a.modifyIndex = s.nextIndex()
-	a.node.allocsIndex = a.modifyIndex
-}
-
-func (s *Nomad) register(name string, cfg cloudtest.NodeConfig, attributes map[string]string, initializeFor time.Duration) *node {
+func (s *Nomad) register(h *host, name string, cfg cloudtest.NodeConfig, attributes map[string]string, initializeFor time.Duration) *node {
 	cfg.Datacenter, cfg.Pool = cmp.Or(cfg.Datacenter, "dc1"), cmp.Or(cfg.Pool, "default")
 	cfg.CPU, cfg.MemoryMB = cmp.Or(cfg.CPU, 4000), cmp.Or(cfg.MemoryMB, 8192)
 	if cfg.Idle {
@@ -250,16 +215,16 @@ func (s *Nomad) register(name string, cfg cloudtest.NodeConfig, attributes map[s
 		cfg.Work = []cloudtest.Alloc{{}}
 	}
 	n := &node{
-		id: s.w.UUID(), name: name, config: cfg, status: api.NodeStatusInit, eligible: true,
+		id: s.w.UUID(), name: name, host: h, config: cfg, status: api.NodeStatusInit, eligible: true,
 		attributes: map[string]string{"kernel.name": "linux", "os.name": "debian", "unique.hostname": name},
 	}
 	maps.Copy(n.attributes, attributes)
 	s.touch(n)
 	n.createIndex, n.allocsIndex = n.modifyIndex, n.modifyIndex
-	s.nodes[n.id] = n
+	s.nodes[n.id], h.nodes = n, append(h.nodes, n)
 
 	becomeReady := func() {
-		if !n.dead && n.status == api.NodeStatusInit {
+		if n.heard() && n.status == api.NodeStatusInit {
 			s.setStatus(n, api.NodeStatusReady)
 		}
 	}
@@ -269,29 +234,6 @@ func (s *Nomad) register(name string, cfg cloudtest.NodeConfig, attributes map[s
 		s.w.After(initializeFor, becomeReady)
 	}
 	return n
-}
-
-// disconnect stops a node's heartbeats. Until Nomad notices, the node and its
-// allocations look as they did.
-func (s *Nomad) disconnect(n *node) {
-	n.dead = true
-	s.w.After(s.w.Delays().NodeDown, func() {
-		if s.nodes[n.id] == n {
-			s.setStatus(n, api.NodeStatusDown)
-			s.w.At(s.w.Now().Add(nodeGCThreshold), func() { s.purge(n) })
-		}
-	})
-}
-
-func (s *Nomad) setStatus(n *node, status string) {
-	n.status = status
-	s.touch(n)
-	if status == api.NodeStatusDown {
-		for _, a := range n.allocs {
-			s.end(a, api.AllocClientStatusLost)
-		}
-	}
-	s.schedule(n)
 }
 
 func (s *Nomad) setEligible(n *node, eligible bool) {
@@ -305,67 +247,11 @@ func (s *Nomad) purge(n *node) {
 		return
 	}
 	delete(s.nodes, n.id)
+	if !n.dead {
+		s.forgotten[n.id] = n
+	}
 	for _, a := range n.allocs {
-		delete(s.allocs, a.id)
+		s.deleteAlloc(a)
 	}
 	s.touch(n)
-}
-
-// schedule gives a node whichever part of its configured work it lacks.
-func (s *Nomad) schedule(n *node) {
-	if n.dead || !n.schedulable() {
-		return
-	}
-	placed := map[cloudtest.Alloc]int{}
-	for _, a := range n.allocs {
-		if a.wanted() {
-			placed[a.Alloc]++
-		}
-	}
-	for _, spec := range n.config.Work {
-		spec = withDefaults(spec)
-		if placed[spec]--; placed[spec] < 0 {
-			s.place(n, spec)
-		}
-	}
-}
-
-func withDefaults(a cloudtest.Alloc) cloudtest.Alloc {
-	a.Type = cmp.Or(a.Type, api.JobTypeService)
-	a.CPU, a.MemoryMB = cmp.Or(a.CPU, 1000), cmp.Or(a.MemoryMB, 1024)
-	return a
-}
-
-func (s *Nomad) place(n *node, spec cloudtest.Alloc) *alloc {
-	a := &alloc{
-		Alloc: withDefaults(spec), id: s.w.UUID(), node: n,
-		desired: api.AllocDesiredStatusRun, client: api.AllocClientStatusRunning,
-	}
-	s.touchAlloc(a)
-	a.createIndex = a.modifyIndex
-	n.allocs = append(n.allocs, a)
-	s.allocs[a.id] = a
-	if a.RunFor > 0 {
-		s.w.At(s.w.Now().Add(a.RunFor), func() { s.exit(a) })
-	}
-	return a
-}
-
-// exit completes an allocation, unless its client is no longer there to say so.
-func (s *Nomad) exit(a *alloc) {
-	if !a.node.dead {
-		s.end(a, api.AllocClientStatusComplete)
-	}
-}
-
-func (s *Nomad) end(a *alloc, clientStatus string) {
-	if !a.running() {
-		return
-	}
-	a.client = clientStatus
-	if clientStatus == api.AllocClientStatusLost {
-		a.desired = api.AllocDesiredStatusStop
-	}
-	s.touchAlloc(a)
-	s.completeDrainIfDone(a.node)
 }
