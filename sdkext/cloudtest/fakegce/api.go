@@ -21,17 +21,15 @@ type gceView struct {
 	slots []*gceSlot
 }
 
-// Serves claims the paths under /compute/v1/, and /token.
+// Serves claims the paths under /compute/v1/, and those that give tokens.
 func (c *Compute) Serves(r *cloudtest.Request) bool {
-	return strings.HasPrefix(r.Path, "/compute/v1/") || r.Path == "/token"
+	return strings.HasPrefix(r.Path, "/compute/v1/") || gceIsTokenPath(r.Path)
 }
 
 // Route implements [cloudtest.Fake].
 func (c *Compute) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) {
-	if r.Path == "/token" {
-		return cloudtest.Call{Service: ServiceOAuth, Op: "token"}, func(*cloudtest.Request) cloudtest.Response {
-			return cloudtest.JSONResponse(http.StatusOK, map[string]any{"access_token": "fake", "token_type": "Bearer", "expires_in": 3600})
-		}
+	if gceIsTokenPath(r.Path) {
+		return c.routeToken(r)
 	}
 	fullPath := strings.TrimPrefix(r.Path, "/compute/v1/")
 	parts := strings.Split(fullPath, "/")
@@ -77,10 +75,7 @@ func (c *Compute) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler
 // Failure implements [cloudtest.Fake].
 func (c *Compute) Failure(call cloudtest.Call, status int, reason, message string) cloudtest.Response {
 	if call.Service == ServiceOAuth {
-		return cloudtest.JSONResponse(status, map[string]string{
-			"error":             cmp.Or(reason, "internal_failure"),
-			"error_description": cmp.Or(message, http.StatusText(status)),
-		})
+		return gceTokenFailure(call, status, reason, message)
 	}
 	reason = cmp.Or(reason, map[int]string{
 		http.StatusBadRequest:         "invalid",
@@ -175,16 +170,6 @@ func (c *Compute) getAutoscaler(path string) cloudtest.Response {
 		"kind": "compute#autoscaler", "name": g.config.Name, "target": gceURL(g.path), "selfLink": gceURL(path),
 		"autoscalingPolicy": map[string]string{"mode": mode},
 	})
-}
-
-func (c *Compute) getMachineType(path, zone, name string) cloudtest.Response {
-	switch {
-	case c.behavior.StockRole:
-		return gceForbidden("compute.machineTypes.get", path)
-	case c.notOffered[gceOffering{zone, name, false}]:
-		return gceNotFound(path)
-	}
-	return cloudtest.JSONResponse(http.StatusOK, map[string]string{"kind": "compute#machineType", "name": name, "zone": zone, "selfLink": gceURL(path)})
 }
 
 // laggedView returns the copy that reads are served from until it is too old,

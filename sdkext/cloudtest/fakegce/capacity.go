@@ -3,17 +3,19 @@ package fakegce
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 )
 
 // InstanceTemplate says what VMs a group creates.
 type InstanceTemplate struct {
-	// MachineType defaults to "n2d-standard-4". Its name gives its vCPUs.
+	// MachineType defaults to "n2d-standard-4". Its name gives its vCPUs, but
+	// for a few shared-core and accelerator types, such as "a2-highgpu-1g".
 	MachineType string
 	Spot        bool
 	// FlexStart VMs wait in a queue when the zone has no stock.
 	FlexStart bool
+	// Reservation names the only one that the VMs may use.
+	Reservation string
 	// DiskType defaults to "pd-balanced", and DiskGB to 10.
 	DiskType string
 	DiskGB   int
@@ -31,8 +33,14 @@ type gceTemplate struct {
 
 type gceOffering struct {
 	zone, machineType string
-	spot              bool
+	// source is a provisioning model, or a reservation's name.
+	source string
 }
+
+const (
+	gceStandard    = "STANDARD"
+	gceDefaultType = "n2d-standard-4"
+)
 
 type gceLimit struct{ location, metric string }
 
@@ -40,7 +48,7 @@ type gceLimit struct{ location, metric string }
 type gceCharge struct {
 	gceLimit
 	project string
-	// family is set only for CPUS_PER_VM_FAMILY.
+	// family is set only for CPUS_PER_VM_FAMILY and GPUS_PER_GPU_FAMILY.
 	family string
 }
 
@@ -56,7 +64,7 @@ type gceFailure struct {
 }
 
 func (c *Compute) addTemplate(g *MIG, t InstanceTemplate) *gceTemplate {
-	t.MachineType = cmp.Or(t.MachineType, "n2d-standard-4")
+	t.MachineType = cmp.Or(t.MachineType, gceDefaultType)
 	t.DiskType, t.DiskGB = cmp.Or(t.DiskType, "pd-balanced"), cmp.Or(t.DiskGB, 10)
 	scope := "global"
 	if t.Regional {
@@ -67,18 +75,18 @@ func (c *Compute) addTemplate(g *MIG, t InstanceTemplate) *gceTemplate {
 	return c.templates[path]
 }
 
-func (t *gceTemplate) offering(zone string) gceOffering {
-	return gceOffering{zone, t.MachineType, t.Spot}
+func (t InstanceTemplate) offering(zone string) gceOffering {
+	return gceOffering{zone, cmp.Or(t.MachineType, gceDefaultType), cmp.Or(t.Reservation, t.provisioningModel())}
 }
 
-// vCPUs is the first number in the type's name; shared-core types have two.
-func (t *gceTemplate) vCPUs() int {
-	for part := range strings.SplitSeq(t.MachineType, "-") {
-		if n, err := strconv.Atoi(part); err == nil {
-			return n
-		}
+func (t InstanceTemplate) provisioningModel() string {
+	switch {
+	case t.Spot:
+		return "SPOT"
+	case t.FlexStart:
+		return "FLEX_START"
 	}
-	return 2
+	return gceStandard
 }
 
 // demands lists what one VM adds to each counter, the narrowest metrics first.
@@ -94,22 +102,32 @@ func (c *Compute) demands(project, zone string, t *gceTemplate) []gceDemand {
 		out = append(out, gceDemand{gceCharge{gceLimit{"global", metric}, project, ""}, amount})
 	}
 
+	kind := gceTypeNamed(t.MachineType)
+	if t.GPUs > 0 {
+		kind.accelerator, kind.accelerators = t.GPUType, t.GPUs
+	}
+	if t.Reservation != "" {
+		kind = gceMachineType{}
+	}
 	family, _, _ := strings.Cut(strings.ToUpper(t.MachineType), "-")
 	_, hasSpotQuota := c.limits[gceLimit{region, "PREEMPTIBLE_CPUS"}]
 	switch {
-	case t.Spot && hasSpotQuota:
-		local("PREEMPTIBLE_CPUS", "", t.vCPUs())
+	case t.FlexStart, t.Spot && hasSpotQuota:
+		local("PREEMPTIBLE_CPUS", "", kind.vCPUs)
 	case family == "E2", family == "N1", family == "F1", family == "G1", family == "CUSTOM":
-		local("CPUS", "", t.vCPUs())
+		local("CPUS", "", kind.vCPUs)
 	case strings.Contains(family, "4"):
-		local("CPUS_PER_VM_FAMILY", family, t.vCPUs())
+		local("CPUS_PER_VM_FAMILY", family, kind.vCPUs)
 	default:
-		local(family+"_CPUS", "", t.vCPUs())
+		local(family+"_CPUS", "", kind.vCPUs)
 	}
-	if t.GPUs > 0 {
-		model := strings.NewReplacer("tesla-", "", "-", "_").Replace(t.GPUType)
-		local(strings.ToUpper(model)+"_GPUS", "", t.GPUs)
-		global("GPUS_ALL_REGIONS", t.GPUs)
+	if model := strings.ToUpper(strings.NewReplacer("tesla-", "", "-", "_").Replace(kind.accelerator)); strings.HasPrefix(model, "NVIDIA") {
+		if strings.Contains(model, "H100") {
+			local("GPUS_PER_GPU_FAMILY", "NVIDIA_H100", kind.accelerators)
+		} else {
+			local(model+"_GPUS", "", kind.accelerators)
+		}
+		global("GPUS_ALL_REGIONS", kind.accelerators)
 	}
 	if t.DiskType == "pd-standard" {
 		local("DISKS_TOTAL_GB", "", t.DiskGB)
@@ -118,7 +136,7 @@ func (c *Compute) demands(project, zone string, t *gceTemplate) []gceDemand {
 	}
 	local("INSTANCES", "", 1)
 	local("IN_USE_ADDRESSES", "", 1)
-	global("CPUS_ALL_REGIONS", t.vCPUs())
+	global("CPUS_ALL_REGIONS", kind.vCPUs)
 	return out
 }
 
@@ -129,7 +147,7 @@ func (c *Compute) inStock(o gceOffering) bool {
 
 func (c *Compute) overQuota(demands []gceDemand) *gceFailure {
 	for _, d := range demands {
-		if limit, limited := c.limits[d.gceLimit]; limited && c.usage[d.gceCharge]+d.amount > limit {
+		if limit, limited := c.limits[d.gceLimit]; limited && d.amount > 0 && c.usage[d.gceCharge]+d.amount > limit {
 			return gceQuotaFailure(d.gceCharge, limit)
 		}
 	}
@@ -157,7 +175,9 @@ func gceQuotaFailure(c gceCharge, limit int) *gceFailure {
 		Limit:      limit,
 		Dimensions: map[string]string{kind: c.location},
 	}
-	if c.family != "" {
+	if c.metric == "GPUS_PER_GPU_FAMILY" {
+		info.Dimensions["gpu_family"] = c.family
+	} else if c.family != "" {
 		info.Dimensions["vm_family"] = c.family
 	}
 	return &gceFailure{

@@ -19,7 +19,9 @@ const (
 // Compute is the fake Compute Engine API. Its operations, for [cloudtest.Fault] and
 // [cloudtest.Match], are "get", "listManagedInstances", "listErrors", "resize",
 // "deleteInstances", "operations.get", "operations.wait", "autoscalers.get",
-// "instanceTemplates.get" and "machineTypes.get". [ServiceOAuth] has one, "token".
+// "instanceTemplates.get" and "machineTypes.get". [ServiceOAuth] has "token", at
+// /token, which also exchanges federated ones, and "generateAccessToken", under
+// /iamcredentials/.
 //
 // A Fault with status 403 is the per-minute rate limit, whose text says
 // "Quota exceeded", unless its Code gives another reason such as "forbidden".
@@ -36,7 +38,7 @@ type Compute struct {
 	limits map[gceLimit]int
 	usage  map[gceCharge]int
 	stock  map[gceOffering]int
-	// notOffered never has spot set.
+	// notOffered is by the standard offering.
 	notOffered map[gceOffering]bool
 }
 
@@ -88,11 +90,19 @@ type Behavior struct {
 	RandomVictims bool
 	// PinnedSlots keeps a failed slot in its zone under BALANCED and ANY too.
 	PinnedSlots bool
+	// BlindPlacement makes BALANCED and ANY learn that a zone is dry only from a
+	// slot's failure there, which shows until the slot moves.
+	BlindPlacement bool
 	// NoRebalanceIntoDryZone stops rebalancing toward a zone without stock.
 	NoRebalanceIntoDryZone bool
-	// DeadVMsUnstable makes a group that does not repair read as unstable
-	// while it has a dead VM.
+	// RepairDelay is how long a preempted VM lists with the action NONE, first as
+	// STOPPING and then as TERMINATED, before it is recreated.
+	RepairDelay time.Duration
+	// DeadVMsUnstable makes a group read as unstable while it has a dead VM
+	// that is not being repaired.
 	DeadVMsUnstable bool
+	// StableLag is how long a repair goes on before it clears isStable.
+	StableLag time.Duration
 	// ZonalAutoscalerOverrides accepts a resize of an autoscaled zonal group
 	// and undoes it after the Retry delay, instead of refusing it.
 	ZonalAutoscalerOverrides bool
@@ -139,7 +149,8 @@ func (c *Compute) SetBehavior(b Behavior) {
 //
 // A VM counts its vCPUs toward CPUS_ALL_REGIONS and toward one of: CPUS (E2 and
 // N1), CPUS_PER_VM_FAMILY (fourth generation), a family metric such as
-// N2D_CPUS, or, if it is Spot and the region has that limit, PREEMPTIBLE_CPUS.
+// N2D_CPUS, or PREEMPTIBLE_CPUS, if it is flex-start, or Spot in a region with
+// that limit. A reservation took the quota for its vCPUs and GPUs beforehand.
 // It also counts toward INSTANCES, IN_USE_ADDRESSES, SSD_TOTAL_GB or
 // DISKS_TOTAL_GB, GPUS_ALL_REGIONS and a metric such as NVIDIA_T4_GPUS.
 func (c *Compute) SetQuota(location, metric string, limit int) {
@@ -156,9 +167,15 @@ func (c *Compute) SetQuota(location, metric string, limit int) {
 // number, as at the start, means any number. A VM that is deleted or preempted
 // does not go back into stock: other customers take it.
 func (c *Compute) SetStock(zone, machineType string, spot bool, left int) {
+	c.SetStockFor(zone, InstanceTemplate{MachineType: machineType, Spot: spot}, left)
+}
+
+// SetStockFor is SetStock for whatever the template draws on, which may be
+// flex-start VMs or a reservation.
+func (c *Compute) SetStockFor(zone string, t InstanceTemplate, left int) {
 	c.w.Lock()
 	defer c.w.Unlock()
-	if key := (gceOffering{zone, machineType, spot}); left < 0 {
+	if key := t.offering(zone); left < 0 {
 		delete(c.stock, key)
 	} else {
 		c.stock[key] = left
@@ -170,7 +187,7 @@ func (c *Compute) SetStock(zone, machineType string, spot bool, left int) {
 func (c *Compute) SetOffered(zone, machineType string, offered bool) {
 	c.w.Lock()
 	defer c.w.Unlock()
-	c.notOffered[gceOffering{zone, machineType, false}] = !offered
+	c.notOffered[gceOffering{zone, machineType, gceStandard}] = !offered
 }
 
 func gceRegionOf(zone string) string {

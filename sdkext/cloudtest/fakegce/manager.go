@@ -61,6 +61,7 @@ func (g *MIG) converge(cause string) {
 	for ; size < g.targetSize; size++ {
 		g.create(byZone, g.zoneToGrow(byZone))
 	}
+	g.attemptInBulk()
 	g.rebalance(byZone, cause)
 	g.advanceRollout(cause)
 }
@@ -70,7 +71,11 @@ func (g *MIG) converge(cause string) {
 func (g *MIG) create(byZone gceZoneSlots, zone string) {
 	s := g.addSlot(zone, "RUNNING")
 	byZone[zone] = append(byZone[zone], s)
-	g.attempt(s)
+	if g.config.Bulk {
+		g.bulk.waiting = append(g.bulk.waiting, s)
+	} else {
+		g.attempt(s)
+	}
 }
 
 func (g *MIG) removeFirst(byZone gceZoneSlots, zone, cause string) {
@@ -124,7 +129,7 @@ func (g *MIG) zoneToShrink(byZone gceZoneSlots) string {
 func (g *MIG) zoneToGrow(byZone gceZoneSlots) string {
 	emptier := func(a, b string) int { return cmp.Compare(len(byZone[a]), len(byZone[b])) }
 	stocked := g.zonesWithStock()
-	if len(stocked) == 0 {
+	if len(stocked) == 0 || g.c.behavior.BlindPlacement && g.config.Shape != "ANY_SINGLE_ZONE" {
 		stocked = g.zones
 	}
 	switch g.config.Shape {

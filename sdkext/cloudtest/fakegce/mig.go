@@ -23,7 +23,8 @@ type MIGConfig struct {
 
 	// Shape is "EVEN" (the default), "BALANCED", "ANY" or "ANY_SINGLE_ZONE".
 	Shape string
-	// NoRedistribution stops an EVEN group from rebalancing after a delete.
+	// NoRedistribution stops an EVEN group from rebalancing after a delete. An
+	// ANY group never does, but without this it too says PROACTIVE.
 	NoRedistribution bool
 	// PageSize, if set, makes listManagedInstances paginated.
 	PageSize int
@@ -32,6 +33,10 @@ type MIGConfig struct {
 	Stateful bool
 	// NoRepair leaves dead VMs in the group: DO_NOTHING on failure.
 	NoRepair bool
+	// UpdateOnRepair recreates a VM from the group's template instead of its own.
+	UpdateOnRepair bool
+	// Bulk groups create all of their VMs or none, and grow only from zero.
+	Bulk bool
 	// Autoscaled attaches a GCE autoscaler, whose mode is ON unless AutoscalerOff.
 	Autoscaled, AutoscalerOff bool
 	// Verify is how long a new VM waits for the autohealing health check.
@@ -60,6 +65,7 @@ type MIG struct {
 	byName       map[string]*gceSlot
 	slotsCreated uint64
 	rollout      gceRollout
+	bulk         gceBulk
 
 	// errors is the log behind listErrors, oldest first.
 	errors                       []gceLoggedError

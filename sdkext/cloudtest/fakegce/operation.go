@@ -32,6 +32,9 @@ func (g *MIG) resize(r *cloudtest.Request) cloudtest.Response {
 	if err != nil || size < 0 {
 		return gceInvalid("size", r.Query.Get("size"), "Must be greater than or equal to 0")
 	}
+	if reply, refused := g.refuseSize(size, true); refused {
+		return reply
+	}
 	autoscaling := g.config.Autoscaled && !g.config.AutoscalerOff
 	if autoscaling && (g.regional() || !g.c.behavior.ZonalAutoscalerOverrides) {
 		kind := "managed"
@@ -70,6 +73,9 @@ func (g *MIG) deleteInstances(r *cloudtest.Request) cloudtest.Response {
 	}
 	if n := len(req.Instances); n == 0 || n > gceMaxDeletes {
 		return gceInvalid("resource.instances", strconv.Itoa(n), "Must name between 1 and 1000 instances.")
+	}
+	if reply, refused := g.refuseSize(g.targetSize-len(req.Instances), false); refused {
+		return reply
 	}
 	field := func(i int) string { return fmt.Sprintf("resource.instances[%d]", i) }
 	refs := make([]gceInstanceRef, len(req.Instances))
@@ -113,7 +119,7 @@ func (g *MIG) deleteInstances(r *cloudtest.Request) cloudtest.Response {
 func (g *MIG) whyUndeletable(ref gceInstanceRef) string {
 	url := gceURL(g.instancePath(ref.zone, ref.name))
 	switch s := g.byName[ref.name]; {
-	case s == nil || s.zone != ref.zone:
+	case s == nil || s.queued || s.zone != ref.zone:
 		return fmt.Sprintf("Cannot find instance %s.", url)
 	case s.deleting():
 		return fmt.Sprintf("Cannot delete instance %s that was already deleted.", url)

@@ -28,6 +28,10 @@ type gceSlot struct {
 	demands []gceDemand
 	// replaces is set on a rollout's extra slot.
 	replaces *gceSlot
+	// queued is set while the slot belongs to a resize request.
+	queued bool
+	// repairedAt is when the group last began to recreate the VM.
+	repairedAt time.Time
 	// diskUndrained means that the last VM was lost before it was drained.
 	diskUndrained bool
 	// epoch changes when the slot is redirected, which voids its pending steps.
@@ -147,6 +151,11 @@ func (g *MIG) reserve(s *gceSlot) *gceFailure {
 		return failure
 	}
 	offering := s.template.offering(s.zone)
+	if name := s.template.Reservation; name != "" && !g.c.inStock(offering) {
+		return &gceFailure{InstanceError: InstanceError{
+			"CONDITION_NOT_MET", fmt.Sprintf("Specified reservation '%s' does not have available resources for the request.", name),
+		}}
+	}
 	if !g.c.inStock(offering) {
 		return gceStockFailure(g.config.Project, offering)
 	}
@@ -227,11 +236,26 @@ func (g *MIG) preempt(s *gceSlot) {
 	g.release(s)
 	s.machine, s.failure = nil, nil
 	s.epoch++
-	if g.config.NoRepair {
+	switch delay := g.c.behavior.RepairDelay; {
+	case g.config.NoRepair:
 		s.status, s.action = "TERMINATED", "NONE"
-		return
+	case delay > 0:
+		s.status, s.action = "STOPPING", "NONE"
+		g.step(s, delay/2, func() {
+			s.status = "TERMINATED"
+			g.step(s, delay/2, func() { g.repair(s) })
+		})
+	default:
+		g.repair(s)
 	}
-	s.id, s.status, s.action = 0, "", "RECREATING"
+}
+
+// repair keeps the VM's own template, however old.
+func (g *MIG) repair(s *gceSlot) {
+	if g.config.UpdateOnRepair {
+		s.template = g.template
+	}
+	s.id, s.status, s.action, s.repairedAt = 0, "", "RECREATING", g.w.Now()
 	g.attempt(s)
 }
 

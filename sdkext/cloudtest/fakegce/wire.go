@@ -32,7 +32,11 @@ type gceGroup struct {
 	} `json:"standbyPolicy"`
 	InstanceLifecyclePolicy struct {
 		DefaultActionOnFailure string `json:"defaultActionOnFailure"`
+		ForceUpdateOnRepair    string `json:"forceUpdateOnRepair"`
 	} `json:"instanceLifecyclePolicy"`
+	TargetSizePolicy struct {
+		Mode string `json:"mode"`
+	} `json:"targetSizePolicy"`
 	UpdatePolicy struct {
 		Type                       string `json:"type"`
 		InstanceRedistributionType string `json:"instanceRedistributionType,omitempty"`
@@ -42,9 +46,10 @@ type gceGroup struct {
 		} `json:"maxSurge"`
 	} `json:"updatePolicy"`
 	Status struct {
-		IsStable      bool   `json:"isStable"`
-		Autoscaler    string `json:"autoscaler,omitempty"`
-		VersionTarget struct {
+		IsStable              bool           `json:"isStable"`
+		Autoscaler            string         `json:"autoscaler,omitempty"`
+		BulkInstanceOperation map[string]any `json:"bulkInstanceOperation,omitempty"`
+		VersionTarget         struct {
 			IsReached bool `json:"isReached"`
 		} `json:"versionTarget"`
 		Stateful struct {
@@ -63,13 +68,13 @@ type gceDistributionPolicy struct {
 }
 
 type gceManagedInstance struct {
-	Instance       string          `json:"instance"`
+	Instance       string          `json:"instance,omitempty"`
 	Name           string          `json:"name"`
 	ID             uint64          `json:"id,string,omitempty"`
 	InstanceStatus string          `json:"instanceStatus,omitempty"`
 	TargetStatus   string          `json:"targetStatus,omitempty"`
 	CurrentAction  string          `json:"currentAction"`
-	Version        gceVersion      `json:"version"`
+	Version        gceVersion      `json:"version,omitzero"`
 	LastAttempt    *gceLastAttempt `json:"lastAttempt,omitempty"`
 }
 
@@ -184,7 +189,9 @@ func (g *MIG) wire() gceGroup {
 		} else {
 			out.CurrentActions[strings.ToLower(s.action)]++
 		}
-		if s.action != "NONE" || s.status == "TERMINATED" && g.c.behavior.DeadVMsUnstable {
+		dead := s.targetStatus == "RUNNING" && s.status != "RUNNING"
+		unnoticed := !s.deleting() && g.w.Now().Sub(s.repairedAt) < g.c.behavior.StableLag
+		if s.action != "NONE" && !unnoticed || dead && g.c.behavior.DeadVMsUnstable {
 			out.Status.IsStable = false
 		}
 		if s.template != g.template {
@@ -205,6 +212,11 @@ func (g *MIG) wirePolicies(out *gceGroup) {
 	out.ListManagedInstancesResults = pick(g.config.PageSize > 0, "PAGINATED", "PAGELESS")
 	out.StandbyPolicy.Mode = pick(g.config.ScaleOutPool, "SCALE_OUT_POOL", "MANUAL")
 	out.InstanceLifecyclePolicy.DefaultActionOnFailure = pick(g.config.NoRepair, "DO_NOTHING", "REPAIR")
+	out.InstanceLifecyclePolicy.ForceUpdateOnRepair = pick(g.config.UpdateOnRepair, "YES", "NO")
+	out.TargetSizePolicy.Mode = pick(g.config.Bulk, "BULK", "INDIVIDUAL")
+	if g.config.Bulk {
+		out.Status.BulkInstanceOperation = g.bulk.wire()
+	}
 	out.Status.Autoscaler = pick(g.config.Autoscaled, gceURL(g.scope+"/autoscalers/"+g.config.Name), "")
 	out.UpdatePolicy.Type = pick(g.rollout.maxSurge > 0, "PROACTIVE", "OPPORTUNISTIC")
 	surge := g.rollout.maxSurge
@@ -219,7 +231,7 @@ func (g *MIG) wirePolicies(out *gceGroup) {
 		}}
 	}
 	if g.regional() {
-		out.UpdatePolicy.InstanceRedistributionType = pick(g.redistributes(), "PROACTIVE", "NONE")
+		out.UpdatePolicy.InstanceRedistributionType = pick(g.redistributes() || g.config.Shape == "ANY" && !g.config.NoRedistribution, "PROACTIVE", "NONE")
 		out.DistributionPolicy = &gceDistributionPolicy{TargetShape: g.config.Shape}
 		for _, zone := range g.zones {
 			url := gceURL("projects/" + g.config.Project + "/zones/" + zone)
@@ -232,6 +244,12 @@ func (g *MIG) wireSlot(s *gceSlot) gceManagedInstance {
 	out := gceManagedInstance{
 		Instance: gceURL(g.instancePath(s.zone, s.name)), Name: s.name, ID: s.id,
 		InstanceStatus: s.status, CurrentAction: s.action, Version: gceVersion{gceURL(s.template.path)},
+	}
+	if s.queued {
+		out.Instance = ""
+	}
+	if s.deleting() {
+		out.Version = gceVersion{}
 	}
 	if !g.c.behavior.OmitTargetStatus {
 		out.TargetStatus = s.targetStatus
@@ -259,21 +277,19 @@ func (g *MIG) wireError(e gceLoggedError) gceListedError {
 }
 
 func (t *gceTemplate) wire() map[string]any {
-	model := "STANDARD"
-	switch {
-	case t.Spot:
-		model = "SPOT"
-	case t.FlexStart:
-		model = "FLEX_START"
-	}
 	properties := map[string]any{
 		"machineType": t.MachineType,
-		"scheduling":  map[string]any{"provisioningModel": model, "preemptible": t.Spot},
+		"scheduling":  map[string]any{"provisioningModel": t.provisioningModel(), "preemptible": t.Spot},
 		"disks": []map[string]any{{
 			"boot": true, "type": "PERSISTENT",
 			"initializeParams": map[string]string{"diskType": t.DiskType, "diskSizeGb": strconv.Itoa(t.DiskGB)},
 		}},
 		"networkInterfaces": []map[string]any{{"accessConfigs": []map[string]string{{"type": "ONE_TO_ONE_NAT"}}}},
+	}
+	if t.Reservation != "" {
+		properties["reservationAffinity"] = map[string]any{
+			"consumeReservationType": "SPECIFIC_RESERVATION", "key": "compute.googleapis.com/reservation-name", "values": []string{t.Reservation},
+		}
 	}
 	if t.GPUs > 0 {
 		properties["guestAccelerators"] = []map[string]any{{"acceleratorType": t.GPUType, "acceleratorCount": t.GPUs}}

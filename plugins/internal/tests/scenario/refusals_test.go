@@ -266,8 +266,9 @@ func TestAFailedOperationIsNoticedWithOrWithoutTheRightToReadIt(t *testing.T) {
 
 func TestAFlexStartVMKeepsItsPlaceInTheQueue(t *testing.T) {
 	play(t, func(s *setup) {
-		mig := s.addMIG(fakegce.MIGConfig{Template: fakegce.InstanceTemplate{FlexStart: true}})
-		s.gce.SetStock(zoneB, machineType, false, 0)
+		flexStart := fakegce.InstanceTemplate{FlexStart: true}
+		mig := s.addMIG(fakegce.MIGConfig{Template: flexStart})
+		s.gce.SetStockFor(zoneB, flexStart, 0)
 		policy := s.run(zonal(nil))
 		s.demand.set(2)
 		s.wait(9 * time.Minute)
@@ -278,7 +279,7 @@ func TestAFlexStartVMKeepsItsPlaceInTheQueue(t *testing.T) {
 		assert.Equal(s, 2, mig.TargetSize())
 		assert.Zero(s, s.calls("deleteInstances"))
 
-		s.gce.SetStock(zoneB, machineType, false, -1)
+		s.gce.SetStockFor(zoneB, flexStart, -1)
 		s.settles(2, 3*time.Minute)
 	})
 }
