@@ -17,6 +17,8 @@ import (
 const (
 	frozenGroup  = "testdata/group-format-1.json"
 	frozenDemand = "testdata/demand-format-1.json"
+	// addedToGroup has the fields that have been added since.
+	addedToGroup = "testdata/group-format-1-added.json"
 )
 
 func readFile(t testing.TB, path string) []byte {
@@ -48,11 +50,17 @@ func TestFormat1RecordsOpenWhole(t *testing.T) {
 		rewritten, err := json.Marshal(opened)
 		require.NoError(s, err)
 		assert.JSONEq(s, string(readFile(s, path)), string(rewritten), "a field was lost or renamed")
-		assert.Empty(s, emptyFields(reflect.ValueOf(opened), path), "a new field needs a fixture of its own")
 	}
 	assert.Equal(s, Counts{Count: 14, Running: 13, Joined: 12, Trying: 3, Parked: 2, Draining: 1}, group.Counts)
 	assert.Equal(s, 6, group.Shortfall())
 	assert.Equal(s, 10*time.Second, group.Interval)
+}
+
+func TestEveryFieldHasAFixture(t *testing.T) {
+	group := fixture[Group](t, frozenGroup)
+	require.NoError(t, json.Unmarshal(readFile(t, addedToGroup), &group))
+	assert.Empty(t, emptyFields(reflect.ValueOf(group), "group"))
+	assert.Empty(t, emptyFields(reflect.ValueOf(fixture[Demand](t, frozenDemand)), "demand"))
 }
 
 // emptyFields names the stored fields, at any depth, that hold their zero value.
@@ -85,7 +93,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, blank := range []func() record{func() record { return new(Group) }, func() record { return new(Demand) }} {
 			log := new(warnings)
-			l := &Ledger{health: newHealth(hclog.New(log.options()))}
+			l := &Ledger{store: new(fileStore), health: &health{log: hclog.New(log.options())}}
 			r := blank()
 			if !l.decode("key", append([]byte{}, data...), r) {
 				l.decode("key", data, blank())

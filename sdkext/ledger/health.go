@@ -2,10 +2,17 @@ package ledger
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"net/http"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 )
 
 const (
@@ -13,37 +20,34 @@ const (
 	// evaluation's deadline.
 	callTimeout = 2 * time.Second
 	pause       = 10 * time.Second
+	// wellAfter keeps a store that fails only some calls, such as a read-only
+	// directory, from being reported anew after each call that works.
+	wellAfter = time.Minute
+
+	// StartupGrace is how long a target that has just started waits for a ledger
+	// that fails, before it goes on without. It covers a second try after a hang.
+	StartupGrace = callTimeout + pause + 3*time.Second
 )
 
-type access int
-
-const (
-	reading access = iota
-	writing
-)
+// Lasting reports whether a failure will go on until someone fixes it, so that
+// there is no point in waiting.
+func Lasting(err error) bool {
+	return nomadapi.StatusCode(err) == http.StatusForbidden || errors.Is(err, errNoDirectory) || errors.Is(err, fs.ErrPermission) ||
+		errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS)
+}
 
 // health warns once of each fault, however often it is met.
 type health struct {
-	log hclog.Logger
+	log    hclog.Logger
+	faults once.Conditions
 
-	mu sync.Mutex
-	// faults is by access: a read-only directory must not flap between ill and well.
-	faults [2]error
+	mu       sync.Mutex
+	failedAt time.Time
 	// pausedUntil is set by a timeout.
 	pausedUntil time.Time
-	unusable    map[recordAccess]bool
 }
 
-type recordAccess struct {
-	access
-	key string
-}
-
-var recordWarnings = map[access]string{reading: "ignoring a ledger record", writing: "cannot write a ledger record"}
-
-func newHealth(log hclog.Logger) *health { return &health{log: log, unusable: map[recordAccess]bool{}} }
-
-func (h *health) try(ctx context.Context, a access, call func(context.Context) error) error {
+func (h *health) try(ctx context.Context, call func(context.Context) error) error {
 	h.mu.Lock()
 	paused := time.Now().Before(h.pausedUntil)
 	h.mu.Unlock()
@@ -57,34 +61,36 @@ func (h *health) try(ctx context.Context, a access, call func(context.Context) e
 	if ctx.Err() != nil {
 		return err
 	}
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	if err != nil && limited.Err() != nil {
+		h.mu.Lock()
 		h.pausedUntil = time.Now().Add(pause)
+		h.mu.Unlock()
 	}
-	wasWell := h.well()
-	h.faults[a] = err
-	switch {
-	case wasWell && err != nil:
-		h.log.Warn("cannot use the ledger; scaling goes on from memory", "error", err.Error())
-	case !wasWell && h.well():
-		h.log.Info("the ledger works again")
-	}
+	h.note(err)
 	return err
 }
 
-func (h *health) well() bool { return h.faults[reading] == nil && h.faults[writing] == nil }
+// note takes the outcome of a call to the store.
+func (h *health) note(err error) {
+	const subject = "store"
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.failedAt = time.Now()
+		if h.faults.Begins(subject, "") {
+			h.log.Warn("cannot use the ledger; scaling goes on from memory", "error", err.Error())
+		}
+	} else if time.Since(h.failedAt) >= wellAfter && h.faults.Ends(subject) {
+		h.log.Info("the ledger works again")
+	}
+}
 
 // judge notes whether a record could be understood, or encoded. That is no
 // fault of the store's, so other records' success does not end it.
-func (h *health) judge(a access, key string, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r := (recordAccess{a, key}); err == nil {
-		delete(h.unusable, r)
-	} else if !h.unusable[r] {
-		h.unusable[r] = true
-		h.log.Warn(recordWarnings[a], "record", key, "error", err.Error())
+func (h *health) judge(warning, key string, err error) {
+	if err == nil {
+		h.faults.Ends(warning + key)
+	} else if h.faults.Begins(warning+key, "") {
+		h.log.Warn(warning, "record", key, "error", err.Error())
 	}
 }

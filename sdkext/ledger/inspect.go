@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,19 +9,26 @@ import (
 )
 
 // Inspect is Groups for a person, who would rather wait for a slow store and
-// must hear of each record that was left out.
+// must hear of each record that was left out. It includes dry runs.
 func (l *Ledger) Inspect(ctx context.Context) (groups []*Group, unusable []error, err error) {
-	stored, err := l.store.list(ctx, groupsFolder)
-	for _, key := range slices.Sorted(maps.Keys(stored)) {
-		switch g := new(Group); {
-		case stored[key] == nil: // It was removed after it was listed.
-		case l.decode(key, stored[key], g):
-			groups = append(groups, g)
-		case g.Format > format:
-			unusable = append(unusable, fmt.Errorf("record %s was written by a newer release", key))
-		default:
-			unusable = append(unusable, fmt.Errorf("record %s is corrupt", key))
+	for _, folder := range []string{groupsFolder, dryRunsFolder} {
+		listed, err := l.store.list(ctx, folder)
+		if err != nil {
+			return groups, unusable, err
+		}
+		for _, key := range slices.Sorted(maps.Keys(listed)) {
+			switch g := new(Group); {
+			case listed[key] == nil: // It was removed after it was listed.
+			case l.decode(key, listed[key], g):
+				groups = append(groups, g)
+			case g.Format > format:
+				unusable = append(unusable, fmt.Errorf("record %s was written by a newer release", key))
+			default:
+				unusable = append(unusable, fmt.Errorf("record %s is corrupt", key))
+			}
 		}
 	}
-	return groups, unusable, err
+	return groups, unusable, nil
 }
+
+func byName(a, b *Group) int { return cmp.Compare(a.Name, b.Name) }

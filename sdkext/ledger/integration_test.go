@@ -35,6 +35,8 @@ func TestIntegrationVariablesOnRealNomad(t *testing.T) {
 
 	documented := withRules(testbed.DocumentedPolicy(t))
 	runSuite(t, storeSuite, documented)
+	runSuite(t, faultSuite, documented)
+	runSuite(t, leaseSuite, documented)
 	runSuite(t, variablesSuite, documented)
 	runSuite(t, map[string]func(*setup){"a token without variables gives one warning": func(s *setup) {
 		l := s.open()
@@ -43,6 +45,8 @@ func TestIntegrationVariablesOnRealNomad(t *testing.T) {
 			assert.Empty(s, l.Demands(s.Context(), "batch"))
 			s.putGoal(l, goal)
 		}
-		s.requireOneWarning("Permission denied")
+		_, err := l.ReadGroup(s.Context(), "batch")
+		assert.True(s, Lasting(err), err)
+		s.requireOneWarning(`lacks \"read\" on the variables`)
 	}}, withRules(`node { policy = "write" }`))
 }

@@ -1,18 +1,17 @@
 // Package ledger is where targets publish their groups for the strategy, other
-// targets and operators, and where the strategy says what it wants.
+// targets and operators, where the strategy says what it wants, and where
+// agents agree on which of them writes to a pool.
 //
-// The ledger is advisory: losing it costs a repeated refusal, never a machine.
-// So a fault is logged once, and readers go on as if there were no record.
+// Losing the ledger costs a repeated refusal, never a machine. So a fault is
+// logged here once, and its callers need only decide how to go on without it.
 package ledger
 
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,8 +27,8 @@ const (
 	keyLedger   = "ledger"
 	keyStateDir = "state_dir"
 
-	// maxRecordSize leaves a margin under the 64 KiB of a Nomad variable.
-	maxRecordSize = 60 << 10
+	// missedEvaluations is how many a writer may miss before its record is stale.
+	missedEvaluations = 3
 	// retention is how long the record of a policy that is gone is kept.
 	retention = 24 * time.Hour
 )
@@ -39,8 +38,12 @@ func Keys() []string { return append([]string{keyLedger, keyStateDir}, nomadapi.
 
 // Ledger may be used from several goroutines.
 type Ledger struct {
-	store  store
-	health *health
+	store store
+	// local is the state_dir, whichever store has the records.
+	local     *fileStore
+	health    *health
+	sightings sightings
+	listing   listing
 
 	mu sync.Mutex
 	// written is the content of each record that this process keeps alive.
@@ -56,27 +59,44 @@ type written struct {
 // it. wrap, if not nil, is put around the transport to Nomad.
 func Open(block map[string]string, log hclog.Logger, wrap func(http.RoundTripper) http.RoundTripper) (*Ledger, error) {
 	b := settings.New(block)
-	kind, dir := b.Keyword(keyLedger, "file", "file", "nomad"), b.String(keyStateDir)
+	kind, local := b.Keyword(keyLedger, "file", "file", "nomad"), newFileStore(b.String(keyStateDir))
 	if err := b.Err(); err != nil {
 		return nil, err
 	}
-	var s store = newFileStore(dir)
+	l := &Ledger{store: local, local: local, written: map[string]written{}, listing: listing{turn: make(chan struct{}, 1)}}
 	if kind == "nomad" {
 		client, err := nomadapi.New(block, wrap)
 		if err != nil {
 			return nil, err
 		}
-		s = &nomadStore{variables: client.Variables(), seen: map[string]variable{}}
+		l.store = &nomadStore{client: client, seen: map[string]stored{}}
 	}
-	return &Ledger{store: s, health: newHealth(log.With("ledger", s.String())), written: map[string]written{}}, nil
+	l.health = &health{log: log.With("ledger", l.String())}
+	return l, nil
 }
 
 // String says where the records are.
 func (l *Ledger) String() string { return l.store.String() }
 
+var errCheckpointDropped = errors.New("its checkpoint is too large to store, so a restart would lose the group's goal")
+
 // PutGroup publishes a group. It is cheap to call with nothing new.
 func (l *Ledger) PutGroup(ctx context.Context, g Group) {
-	l.put(ctx, groupKey(g.Name), &g, g.Interval)
+	key := groupKey(g.Name)
+	if g.DryRun {
+		key = dryRunKey(g.Name)
+	}
+	if !l.put(ctx, key, &g, g.Interval) {
+		return
+	}
+	var dropped error
+	if g.CheckpointDropped {
+		dropped = errCheckpointDropped
+	}
+	l.health.judge("storing only part of a ledger record", key, dropped)
+	if !g.DryRun {
+		l.listing.noteWritten(&g)
+	}
 }
 
 // PutDemand publishes what a check wants of a group that is evaluated at the interval.
@@ -84,74 +104,33 @@ func (l *Ledger) PutDemand(ctx context.Context, d Demand, interval time.Duration
 	l.put(ctx, demandKey(d.Group, d.Check), &d, interval)
 }
 
-// Group gives a group's record, fresh or not, or nil.
-func (l *Ledger) Group(ctx context.Context, name string) *Group {
-	var data []byte
-	key := groupKey(name)
-	// A failure has been logged, and leaves no data.
-	_ = l.health.try(ctx, reading, func(ctx context.Context) (err error) {
-		data, err = l.store.get(ctx, key)
-		return err
-	})
-	if g := new(Group); l.decode(key, data, g) {
-		return g
-	}
-	return nil
+// lifetime is how long a record stays fresh.
+func (l *Ledger) lifetime(interval time.Duration) time.Duration {
+	return l.store.heartbeat() + missedEvaluations*interval
 }
 
-// Groups gives the record of every group, fresh or not.
-func (l *Ledger) Groups(ctx context.Context) ([]*Group, error) {
-	return list[Group](ctx, l, groupsFolder)
-}
-
-// Demands gives the record of each of a group's checks, fresh or not.
-func (l *Ledger) Demands(ctx context.Context, group string) []*Demand {
-	demands, _ := list[Demand](ctx, l, demandFolder(group)) // A failure has been logged.
-	return demands
-}
-
-// Prune removes the records that nobody has written for a day.
-func (l *Ledger) Prune(ctx context.Context) {
-	groups, _ := l.Groups(ctx) // A failure has been logged.
-	var keys []string
-	for _, g := range groups {
-		for _, d := range l.Demands(ctx, g.Name) {
-			if time.Since(d.Expires) > retention {
-				keys = append(keys, demandKey(d.Group, d.Check))
-			}
-		}
-		if time.Since(g.Expires) > retention {
-			keys = append(keys, groupKey(g.Name))
-		}
-	}
-	for _, key := range keys {
-		_ = l.store.remove(ctx, key) // Another target got there first, or the next try will.
-	}
-}
-
-type record interface{ header() *Header }
-
-// missedEvaluations is how many a writer may miss before its record is stale.
-const missedEvaluations = 3
-
-func (l *Ledger) put(ctx context.Context, key string, r record, interval time.Duration) {
+// put reports whether it wrote.
+func (l *Ledger) put(ctx context.Context, key string, r record, interval time.Duration) bool {
 	now := time.Now()
 	*r.header() = Header{}
 	content, err := encode(r)
 	if err == nil && !l.due(now, key, content) {
-		return
+		return false
 	}
-	*r.header() = Header{Format: format, Written: now, Expires: now.Add(l.store.heartbeat() + missedEvaluations*interval)}
+	*r.header() = Header{Format: format, Written: now, Expires: now.Add(l.lifetime(interval))}
 	data, err := encode(r)
-	l.health.judge(writing, key, err)
-	if err != nil || l.health.try(ctx, writing, func(ctx context.Context) error { return l.store.put(ctx, key, data) }) != nil {
-		return
+	l.health.judge("cannot write a ledger record", key, err)
+	if err != nil || l.health.try(ctx, func(ctx context.Context) error { return l.store.put(ctx, key, data) }) != nil {
+		return false
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.written, func(_ string, w written) bool { return now.Sub(w.at) >= l.store.heartbeat() })
+	if _, known := l.written[key]; !known {
+		maps.DeleteFunc(l.written, func(_ string, w written) bool { return now.Sub(w.at) >= 2*l.store.heartbeat() })
+	}
 	l.written[key] = written{content, now}
+	return true
 }
 
 func (l *Ledger) due(now time.Time, key string, content []byte) bool {
@@ -161,56 +140,29 @@ func (l *Ledger) due(now time.Time, key string, content []byte) bool {
 	return !bytes.Equal(last.content, content) || now.Sub(last.at) >= l.store.heartbeat()
 }
 
-// encode sheds what matters least until the record fits.
-func encode(r record) ([]byte, error) {
-	for {
-		data, err := json.Marshal(r)
-		if err != nil || len(data) <= maxRecordSize {
-			return data, err
+// Prune removes the status records that nobody has written for a day.
+func (l *Ledger) Prune(ctx context.Context) {
+	// A failure has been logged, and the next turn makes up for it.
+	groups, _ := l.Groups(ctx)
+	dryRuns, _ := list[Group](ctx, l, dryRunsFolder)
+	old := func(h Header) bool { return time.Since(h.Expires) > retention }
+	var keys []string
+	for _, g := range append(groups, dryRuns...) {
+		for _, d := range l.Demands(ctx, g.Name) {
+			if old(d.Header) {
+				keys = append(keys, demandKey(d.Group, d.Check))
+			}
 		}
-		g, _ := r.(*Group)
-		switch {
-		case g != nil && len(g.Freed) > 0:
-			g.Freed = nil
-		case g != nil && len(g.Holds) > len(g.Pools):
-			g.Holds = g.Holds[:len(g.Holds)/2]
-		case g != nil && g.Checkpoint != nil:
-			g.Checkpoint = nil
-		case g != nil && len(g.Holds) > 0:
-			g.Holds = g.Holds[:len(g.Holds)/2]
-		default:
-			return nil, fmt.Errorf("a record of %d bytes is over the limit of %d", len(data), maxRecordSize)
+		if old(g.Header) && g.DryRun {
+			keys = append(keys, dryRunKey(g.Name))
+		} else if old(g.Header) {
+			keys = append(keys, groupKey(g.Name))
 		}
 	}
-}
-
-func list[T any, R interface {
-	*T
-	record
-}](ctx context.Context, l *Ledger, folder string) ([]R, error) {
-	var stored map[string][]byte
-	err := l.health.try(ctx, reading, func(ctx context.Context) (err error) {
-		stored, err = l.store.list(ctx, folder)
-		return err
-	})
-	var records []R
-	for _, key := range slices.Sorted(maps.Keys(stored)) {
-		if r := R(new(T)); l.decode(key, stored[key], r) {
-			records = append(records, r)
-		}
+	for _, key := range keys {
+		limited, cancel := context.WithTimeout(ctx, callTimeout)
+		_ = l.store.remove(limited, key) // Another target got there first, or the next try will.
+		cancel()
+		l.sightings.forget(key)
 	}
-	return records, err
-}
-
-func (l *Ledger) decode(key string, data []byte, r record) bool {
-	if data == nil {
-		return false
-	}
-	// A newer format may also fail to parse, and its number is the better explanation.
-	err := json.Unmarshal(data, r)
-	if found := r.header().Format; found > format || err == nil && found != format {
-		err = fmt.Errorf("it has format %d, and this release reads format %d", found, format)
-	}
-	l.health.judge(reading, key, err)
-	return err == nil
 }

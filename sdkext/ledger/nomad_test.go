@@ -20,6 +20,7 @@ var variablesSuite = map[string]func(*setup){
 	"pruning spares a revived record":      pruningSparesARevivedRecord,
 	"unchanged records are not read again": unchangedRecordsAreNotReadAgain,
 	"a hanging store costs little time":    hangingStoreCostsLittleTime,
+	"a denied read is no missing record":   deniedReadIsNoMissingRecord,
 }
 
 // interceptOnce hands the next call with the method to f.
@@ -125,6 +126,16 @@ func unchangedRecordsAreNotReadAgain(s *setup) {
 	}
 	assert.Len(s, s.groupNames(reader), 3)
 	assert.Equal(s, 1, reads)
+}
+
+func deniedReadIsNoMissingRecord(s *setup) {
+	s.intercept = func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("Permission denied"))}, nil
+	}
+	_, err := s.open().ReadGroup(s.Context(), "batch")
+	assert.ErrorContains(s, err, `lacks "read" on the variables at nomad-autoscaler-capacity/*`)
+	assert.True(s, Lasting(err))
+	s.requireOneWarning("403 (Permission denied)")
 }
 
 func hangingStoreCostsLittleTime(s *setup) {

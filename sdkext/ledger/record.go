@@ -17,6 +17,10 @@ type Header struct {
 	Written time.Time `json:"written"`
 	// Expires is when a living writer would have written again.
 	Expires time.Time `json:"expires"`
+	// Ahead is set on reading a record that was written in the future, as after
+	// the clock was set back. Its times have been moved back by this much, but
+	// for those within a checkpoint.
+	Ahead time.Duration `json:"-"`
 }
 
 // Fresh reports whether the record's writer can be taken to be at work.
@@ -42,6 +46,11 @@ type Group struct {
 	Header
 	Name   string `json:"name"`
 	Driver string `json:"driver"`
+	// DryRun marks the record of a dry run, which is kept apart from that of a
+	// live group of the same name. Only Inspect and ReadDryRun give it.
+	DryRun bool `json:"dry_run,omitempty"`
+	// LeaseHolder names the agent that wrote the record, if it held the lease.
+	LeaseHolder string `json:"lease_holder,omitempty"`
 	// Interval is the policy's evaluation interval.
 	Interval time.Duration `json:"interval_ns"`
 	// NotReady is why the agent is told not to evaluate the policy, if it is.
@@ -66,6 +75,10 @@ type Group struct {
 
 	// Checkpoint is for the target's successor alone.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// PackedCheckpoint is how a large Checkpoint is stored. ReadGroup unpacks it.
+	PackedCheckpoint []byte `json:"checkpoint_gzip,omitempty"`
+	// CheckpointDropped is set if even that did not fit.
+	CheckpointDropped bool `json:"checkpoint_dropped,omitempty"`
 }
 
 // Shortfall is the part of the goal that is neither there nor credibly on its way.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -29,7 +30,8 @@ type setup struct {
 	cutOff func() (mend func())
 
 	// The rest is for Nomad Variables only.
-	nomad http.RoundTripper
+	nomad       http.RoundTripper
+	unreachable atomic.Bool
 	// intercept, if set, takes the place of each call to Nomad.
 	intercept func(*http.Request) (*http.Response, error)
 }
@@ -67,13 +69,17 @@ func fakeNomadBackend(s *setup) {
 
 func (s *setup) useNomad(address, token string, transport http.RoundTripper) {
 	s.block, s.nomad = map[string]string{"ledger": "nomad", "nomad_address": address, "nomad_token": token}, transport
+	s.block["state_dir"] = s.TempDir()
 	s.cutOff = func() func() {
-		s.intercept = func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") }
-		return func() { s.intercept = nil }
+		s.unreachable.Store(true)
+		return func() { s.unreachable.Store(false) }
 	}
 }
 
 func (s *setup) RoundTrip(r *http.Request) (*http.Response, error) {
+	if s.unreachable.Load() {
+		return nil, errors.New("connection refused")
+	}
 	if s.intercept != nil {
 		return s.intercept(r)
 	}
@@ -134,7 +140,12 @@ func (w *warnings) lines() []string {
 // countingStore counts the writes that reach a store.
 type countingStore struct {
 	store
-	puts int
+	puts, lists int
+}
+
+func (c *countingStore) list(ctx context.Context, folder string) (map[string][]byte, error) {
+	c.lists++
+	return c.store.list(ctx, folder)
 }
 
 func (c *countingStore) put(ctx context.Context, key string, record []byte) error {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -11,9 +12,13 @@ import (
 // store keeps records under slash-separated keys, and replaces each atomically.
 type store interface {
 	fmt.Stringer
+	// get gives no data and no error for a missing record.
+	get(ctx context.Context, key string) (stored, error)
+	// put is for a record that has one writer.
 	put(ctx context.Context, key string, record []byte) error
-	// get gives nil for a missing record.
-	get(ctx context.Context, key string) ([]byte, error)
+	// swap is for a record that has several. It gives errConflict unless the
+	// record is still as it was read.
+	swap(ctx context.Context, key string, read stored, record []byte) error
 	// list gives the records directly within a folder, by key.
 	list(ctx context.Context, folder string) (map[string][]byte, error)
 	remove(ctx context.Context, key string) error
@@ -21,13 +26,34 @@ type store interface {
 	heartbeat() time.Duration
 }
 
-const groupsFolder = "groups"
+// stored is one version of a record.
+type stored struct {
+	// data is nil if there is no record.
+	data []byte
+	// index is Nomad's number for the version. Files are compared by content.
+	index uint64
+}
+
+var errConflict = errors.New("the record was changed by someone else")
+
+// The first three folders hold status, which is advisory: it may be shortened
+// to fit, and is pruned. What is under durable never is.
+const (
+	groupsFolder  = "groups"
+	dryRunsFolder = "dry-runs"
+	demandsFolder = "demand"
+	durableFolder = "durable"
+)
 
 func groupKey(group string) string { return groupsFolder + "/" + segment(group) }
 
-func demandFolder(group string) string { return "demand/" + segment(group) }
+func dryRunKey(group string) string { return dryRunsFolder + "/" + segment(group) }
+
+func demandFolder(group string) string { return demandsFolder + "/" + segment(group) }
 
 func demandKey(group, check string) string { return demandFolder(group) + "/" + segment(check) }
+
+func leasesKey(driver string) string { return durableFolder + "/leases/" + segment(driver) }
 
 var unsafeInKeys = regexp.MustCompile(`[^a-zA-Z0-9_-]+`)
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -33,10 +34,16 @@ var storeSuite = map[string]func(*setup){
 	"unknown fields are not a warning": unknownFieldsAreNotAWarning,
 }
 
-func TestFileStore(t *testing.T) { runSuite(t, storeSuite, fileBackend) }
+func TestFileStore(t *testing.T) {
+	runSuite(t, storeSuite, fileBackend)
+	runSuite(t, faultSuite, fileBackend)
+	runSuite(t, leaseSuite, fileBackend)
+}
 
 func TestVariablesOnFakeNomad(t *testing.T) {
 	runSuite(t, storeSuite, fakeNomadBackend)
+	runSuite(t, faultSuite, fakeNomadBackend)
+	runSuite(t, leaseSuite, fakeNomadBackend)
 	runSuite(t, variablesSuite, fakeNomadBackend)
 }
 
@@ -145,10 +152,19 @@ func largeRecordShedsDetail(s *setup) {
 	assert.InDelta(s, 100, len(read.Holds), 50)
 	assert.Equal(s, whole.Checkpoint, read.Checkpoint)
 
-	read = put(func(g *Group) { g.Checkpoint = padding(maxRecordSize) })
-	assert.Empty(s, read.Checkpoint)
+	read = put(func(g *Group) { g.Checkpoint = padding(4 * maxRecordSize) })
+	assert.Equal(s, padding(4*maxRecordSize), read.Checkpoint)
 	assert.Equal(s, whole.Holds, read.Holds)
 	assert.Empty(s, s.log.lines())
+
+	noise := make([]byte, maxRecordSize)
+	for range 2 {
+		_, _ = rand.Read(noise)
+		read = put(func(g *Group) { g.Checkpoint, _ = json.Marshal(noise) })
+	}
+	assert.True(s, read.CheckpointDropped)
+	assert.Equal(s, whole.Holds, read.Holds)
+	s.requireOneWarning("a restart would lose the group's goal")
 }
 
 func recordThatCannotFit(s *setup) {
@@ -243,6 +259,7 @@ func unreachableGivesOneWarning(s *setup) {
 	s.requireOneWarning("cannot use the ledger")
 
 	mend()
+	time.Sleep(wellAfter)
 	l.PutGroup(s.Context(), Group{Name: "batch", Goal: 2})
 	assert.Equal(s, 2, l.Group(s.Context(), "batch").Goal, "what could not be written is still due")
 	s.cutOff()
