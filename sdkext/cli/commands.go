@@ -23,9 +23,13 @@ func (p *invocation) explain(_ context.Context, args []string) error {
 		return usageError{fmt.Errorf("explain reads standard input, as in: %s explain < errors.txt", p.Name)}
 	}
 	if isTerminal(p.stdin) {
-		_, _ = fmt.Fprintln(p.stderr, "Paste errors, one a line. Ctrl-C ends.") // It is only a hint.
+		_, _ = fmt.Fprintln(p.stderr, "Paste errors, log lines or a cloud's JSON. Ctrl-D ends.") // It is only a hint.
 	}
-	return explain.Run(p.stdin, p.stdout, p.Explain, *asJSON)
+	answered, err := explain.Run(p.stdin, p.stdout, p.Explain, *asJSON)
+	if err == nil && answered == 0 {
+		_, _ = fmt.Fprintln(p.stderr, "Found no error in the input.") // As above.
+	}
+	return err
 }
 
 func (p *invocation) validate(ctx context.Context, args []string) error {

@@ -42,7 +42,7 @@ type command struct {
 
 func commands() map[string]command {
 	return map[string]command{
-		"explain":  {"[-json]", "Classify provider errors, one a line on standard input", (*invocation).explain},
+		"explain":  {"[-json]", "Classify the provider errors on standard input", (*invocation).explain},
 		"status":   {"[-json] [-watch]", "Show each group, and why it is not growing", (*invocation).status},
 		"validate": {"[-live] PATH...", "Check agent and policy files", (*invocation).validate},
 		"version":  {"", "Print the version", (*invocation).version},

@@ -3,9 +3,6 @@ package aws
 import (
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"strings"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -58,15 +55,8 @@ func Refusals(err error, candidates ...refusal.Offering) refusal.List {
 		return refusal.List{{Class: unansweredClass(err), Message: catalog.Printable(err.Error())}}
 	}
 	r := catalog.Refuse(answer.ErrorCode(), answer.ErrorMessage(), candidates...)
-	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Class == refusal.Unknown {
-		switch status := reply.HTTPStatusCode(); {
-		case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout:
-			r.Class = refusal.Transient
-		case status == http.StatusTooManyRequests:
-			r.Class = refusal.Throttle
-		case status == http.StatusUnauthorized, status == http.StatusForbidden:
-			r.Class = refusal.Permission
-		}
+	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		r.Class = catalog.ClassOfReply(r, reply.HTTPStatusCode())
 	}
 	return refusal.List{r}
 }
@@ -74,10 +64,8 @@ func Refusals(err error, candidates ...refusal.Offering) refusal.List {
 // unansweredClass tells missing credentials, which wait for an operator, from
 // a network that failed. The SDK has no error type for the former.
 func unansweredClass(err error) refusal.Class {
-	_, network := errors.AsType[net.Error](err)
-	if text := err.Error(); strings.Contains(text, "no EC2 IMDS role found") ||
-		strings.Contains(text, "failed to refresh cached credentials") && !network {
-		return refusal.Permission
+	if class := catalog.Refuse("", err.Error()).Class; class == refusal.Permission || class == refusal.Throttle {
+		return class
 	}
 	return refusal.Transient
 }

@@ -130,7 +130,7 @@ func TestFailedCalls(t *testing.T) {
 		{cloudtest.Fault{Drop: true}, refusal.Transient, 2},
 		{cloudtest.Fault{Status: http.StatusBadGateway, Code: "Novel", Message: "?"}, refusal.Transient, 2},
 		{cloudtest.Fault{Status: http.StatusForbidden, Code: "Novel", Message: "?"}, refusal.Permission, 1},
-		{cloudtest.Fault{Status: http.StatusBadRequest, Code: "Novel", Message: "?"}, refusal.Unknown, 1},
+		{cloudtest.Fault{Status: http.StatusBadRequest, Code: "Novel", Message: "?"}, refusal.Config, 1},
 		{cloudtest.Fault{Status: http.StatusServiceUnavailable, Code: "RequestLimitExceeded"}, refusal.Throttle, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -67,14 +67,17 @@ func TestWindowsFiles(t *testing.T) {
 }
 
 func TestBadLinesAreNamed(t *testing.T) {
-	_, err := classes(t, "fine\n"+strings.Repeat("x", 128<<10))
-	require.EqualError(t, err, "line 2 is longer than the limit of 64 KiB")
-	_, err = classes(t, "{\n  \"code\": \"Throttling\"\n}")
-	require.ErrorContains(t, err, "line 1: not valid JSON")
+	_, err := classes(t, "fine\n"+strings.Repeat("x", 8<<20+1))
+	require.EqualError(t, err, "line 2 is longer than the limit of 8 MiB")
+	_, err = classes(t, "fine\n{\n  \"code\": \"Throttling\",\n  ...\n}")
+	require.EqualError(t, err, "line 2: the JSON that starts here is not valid at line 4")
+	_, err = classes(t, "[\n  {\n")
+	require.EqualError(t, err, "line 1: the JSON that starts here is cut short")
 }
 
 func FuzzRun(f *testing.F) {
 	f.Add("Quota 'CPUS' exceeded \x1b[0m in region a\r\n{\"code\":\"Throttling\",\"message\":\"\\u001b\"}")
+	f.Add("[\n{\"error\": {\"errors\": [null, 1]}}\n]\n---\nerror: &a\n- *a\n")
 	f.Fuzz(func(t *testing.T, input string) {
 		out, _ := explained(Strategy(), input) // Input may be refused.
 		require.NotContains(t, out, "\x1b")
