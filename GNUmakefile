@@ -12,6 +12,7 @@ RUNS ?= 10000
 BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./plugins/internal/tests/bench
 
 STORIES := plugins/internal/tests/scenario
+PROVIDER := examples/provider
 DRIVERS := aws-asg aws-ec2-fleet capacity-aware gce-mig
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 UNRELEASED = $(shell sed -n 's/^const unreleased = "\(.*\)"/\1/p' sdkext/cli/version.go)
@@ -19,7 +20,7 @@ COMMIT = $(shell git describe --always --dirty --exclude '*' 2>/dev/null)
 VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null),$(UNRELEASED)$(addprefix +,$(COMMIT)))
 PLUGIN_LDFLAGS = -s -w -X $(shell go list -m)/sdkext/cli.stamped=$(VERSION)
 
-.PHONY: help build install dist agent demo test race-stories test-integration simulate mutate bench lint
+.PHONY: help build install dist agent demo test test-provider race-stories test-integration simulate mutate bench lint tidy
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -53,9 +54,12 @@ demo: build agent ## Run the real agent and plugins against a fake cloud
 
 # The stories take five times as long under the race detector. The simulation
 # drives the same loop, strategy and providers with it on.
-test: build agent ## Run every test that needs only Go and make
+test: build agent test-provider ## Run every test that needs only Go and make
 	CGO_ENABLED=1 go test -race -parallel 8 -timeout 20m $$(go list ./... | grep -v '/$(STORIES)$$')
 	go test -parallel 8 ./$(STORIES)
+
+test-provider: agent ## Test the example provider, which is a module of its own
+	go test -C $(PROVIDER) ./...
 
 race-stories: ## Run the outage stories under the race detector too
 	CGO_ENABLED=1 go test -race -parallel 8 -timeout 30m ./$(STORIES)
@@ -75,4 +79,10 @@ bench: build agent ## Measure outages and scale, and redraw the README's chart
 
 lint: ## Run golangci-lint and go vet
 	go vet -tags integration,bench ./...
+	go vet -C $(PROVIDER) ./...
 	$(GOLANGCI_LINT) run ./...
+	cd $(PROVIDER) && $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...
+
+tidy: ## Tidy go.mod, and that of the example provider, which follows it
+	go mod tidy
+	go mod tidy -C $(PROVIDER)
