@@ -16,7 +16,7 @@ const (
 
 	// heartbeat repeats an unchanged row, to show that time passes.
 	heartbeat = 4500 * time.Millisecond
-	patience  = 2 * time.Minute
+	waitLimit = 2 * time.Minute
 )
 
 // panel is the part of a timeline that shows one cluster.
@@ -82,7 +82,7 @@ func (t *timeline) setDemand(nodes int, narration string, args ...any) time.Time
 
 // until shows what happens until the condition holds, and returns when it did.
 func (t *timeline) until(ctx context.Context, what string, holds func() bool) time.Time {
-	for deadline := time.Now().Add(patience); t.err == nil; {
+	for deadline := time.Now().Add(waitLimit); t.err == nil; {
 		time.Sleep(time.Second - time.Since(t.began)%time.Second)
 		done := holds()
 		t.sample()
@@ -92,7 +92,7 @@ func (t *timeline) until(ctx context.Context, what string, holds func() bool) ti
 		case ctx.Err() != nil:
 			t.err = context.Cause(ctx)
 		case time.Now().After(deadline):
-			t.err = fmt.Errorf("waited %s until %s", patience, what)
+			t.err = fmt.Errorf("waited %s until %s", waitLimit, what)
 		}
 	}
 	return time.Now()

@@ -62,7 +62,7 @@ var checks = map[string]func(*trial){
 	"throttling holds nothing": func(tr *trial) {
 		lift := tr.world.Inject(cloudtest.Fault{Service: tr.subject.Service, WritesOnly: true, Status: http.StatusTooManyRequests})
 		require.ErrorAs(tr, tr.scale(3), new(*sdk.TargetScalingNoOpError))
-		tr.evaluateFor(patience)
+		tr.evaluateFor(settleTime)
 		require.Empty(tr, tr.holds())
 		lift()
 		tr.expect(3, 3)

@@ -1,6 +1,7 @@
 // Package conformance checks that a provider keeps the promises on which a
 // target's safety rests. It runs the real target loop over the provider, on
-// virtual time, against a cloudtest.World.
+// virtual time, against a cloudtest.World. A cloud of another module takes part
+// through a [cloudtest.Fake] of its own, which [Subject.AddPool] attaches.
 package conformance
 
 import (
@@ -32,11 +33,11 @@ type Subject struct {
 	AddPool func(w *cloudtest.World, name string, node cloudtest.NodeConfig) Pool
 }
 
-// Pool is a fake pool, and the means to trouble it.
+// Pool is a fake pool, and the means to make it fail.
 type Pool struct {
 	// Keys are those that name the pool in a target block.
 	Keys map[string]string
-	// SetStock and SetQuota limit further launches, and all machines, to n. A
+	// SetStock limits further launches to n, and SetQuota all machines. A
 	// negative n lifts the limit.
 	SetStock, SetQuota func(n int)
 	// Preempt ends a machine as the cloud would.
@@ -57,8 +58,8 @@ func Run(t *testing.T, subject Subject) {
 const (
 	class    = "conformance"
 	interval = 10 * time.Second
-	// patience covers the longest hold, a cloud's own retry and a boot.
-	patience = 6 * time.Minute
+	// settleTime covers the longest hold, a cloud's own retry and a boot.
+	settleTime = 6 * time.Minute
 )
 
 // trial is a pool under a target, with the test in the part of the agent.
@@ -128,7 +129,7 @@ func (tr *trial) evaluateFor(span time.Duration) (status *sdk.TargetStatus) {
 // expect requires that the group comes to rest with the count, and the world with the machines.
 func (tr *trial) expect(count int64, machines int) {
 	tr.Helper()
-	status := tr.evaluateFor(patience)
+	status := tr.evaluateFor(settleTime)
 	require.True(tr, status.Ready, "ready")
 	require.Equal(tr, count, status.Count, "count")
 	require.Len(tr, tr.world.Machines(), machines, "machines")

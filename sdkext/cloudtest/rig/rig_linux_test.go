@@ -14,7 +14,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/rig"
 )
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 const stockAgent = `
 target "gce-mig" {
@@ -75,15 +75,15 @@ func startStock(t *testing.T, demand float64) (*rig.Rig, *cloudtest.World, *fake
 func TestStockTargetStaysStuckOnAQuota(t *testing.T) {
 	t.Parallel()
 	r, world, mig := startStock(t, 10)
-	require.Eventually(t, func() bool { return mig.TargetSize() == 10 }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return mig.TargetSize() == 10 }, waitLimit, 50*time.Millisecond)
 
 	r.Prometheus.Set("demand", 2)
-	_, err := r.Log.FromNow().WaitN(patience, 5, "not ready")
+	_, err := r.Log.FromNow().WaitN(waitLimit, 5, "not ready")
 	require.NoError(t, err)
 
 	// Even a new agent, with no Scale call to wait for, cannot shrink it.
 	require.NoError(t, r.Restart())
-	_, err = r.Log.FromNow().WaitN(patience, 3, "not ready")
+	_, err = r.Log.FromNow().WaitN(waitLimit, 3, "not ready")
 	require.NoError(t, err)
 
 	assert.Equal(t, 10, mig.TargetSize())
@@ -96,7 +96,7 @@ func TestStockTargetDrainsAndShrinksAfterAReload(t *testing.T) {
 	r, world, mig := startStock(t, 4)
 	require.NoError(t, r.Reload())
 	r.Prometheus.Set("demand", 2)
-	require.Eventually(t, func() bool { return mig.Running() == 2 }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return mig.Running() == 2 }, waitLimit, 50*time.Millisecond)
 	assert.Equal(t, 2, world.Count(cloudtest.Match{Op: "node.drain"}))
 	assert.Zero(t, world.Count(cloudtest.Match{Op: "unknown"}))
 

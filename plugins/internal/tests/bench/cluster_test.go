@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	patience        = 3 * time.Minute
+	waitLimit       = 3 * time.Minute
 	idleEvaluations = 11
 	victims         = 10
 )
@@ -73,7 +73,7 @@ func (c *cluster) start(stock bool) time.Duration {
 }
 
 func (c *cluster) awaitEvaluations(n int) {
-	_, err := c.agent.Log.FromNow().WaitN(patience, n, rig.Ready)
+	_, err := c.agent.Log.FromNow().WaitN(waitLimit, n, rig.Ready)
 	require.NoError(c, err)
 }
 
@@ -118,10 +118,10 @@ func (c *cluster) scaleIn() cost {
 	c.world.ResetCalls()
 	log := c.agent.Log.FromNow()
 	c.agent.Prometheus.Set("demand", float64(c.nodes))
-	called, err := log.Wait(patience, rig.ScaleCalled)
+	called, err := log.Wait(waitLimit, rig.ScaleCalled)
 	require.NoError(c, err)
 
-	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, patience, 10*time.Millisecond)
+	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, waitLimit, 10*time.Millisecond)
 	took := time.Since(called.Time)
 	c.awaitEvaluations(1)
 	require.Len(c, c.world.Machines(), c.nodes)

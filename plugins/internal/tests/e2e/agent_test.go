@@ -118,5 +118,5 @@ func TestAnIdleEvaluationCostsOneComputeCallForEachPool(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		assert.Equal(c, want, costs[max(0, len(costs)-len(want)):])
-	}, patience, poll)
+	}, waitLimit, poll)
 }

@@ -21,8 +21,8 @@ import (
 type keys = rig.Keys
 
 const (
-	patience = 2 * time.Minute
-	poll     = 50 * time.Millisecond
+	waitLimit = 2 * time.Minute
+	poll      = 50 * time.Millisecond
 	// forever outlasts any test, as a cooldown or a hold.
 	forever = 10 * time.Minute
 	// restEvaluations is long enough for several of a target's own polls.
@@ -59,7 +59,10 @@ func newSetup(t *testing.T) *setup { return newSetupWith(t, delays) }
 
 func newSetupWith(t *testing.T, delays cloudtest.Delays) *setup {
 	t.Parallel()
-	world := cloudtest.New(t, cloudtest.Config{Delays: delays})
+	return newSetupIn(t, cloudtest.New(t, cloudtest.Config{Delays: delays}))
+}
+
+func newSetupIn(t *testing.T, world *cloudtest.World) *setup {
 	s := &setup{T: t, world: world, gce: fakegce.In(world), aws: fakeaws.In(world)}
 	// The world runs one hook at a time.
 	world.OnMachineStart(func(cloudtest.Machine) { s.peak.Store(max(s.peak.Load(), int64(s.machines()))) })
@@ -130,7 +133,7 @@ func (s *setup) logged(parts ...string) int { return s.agent.Log.Count(parts...)
 
 func (s *setup) until(what string, holds func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(poll) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(poll) {
 		require.True(s, time.Now().Before(deadline), "waiting until %s; %d machines, %d joined", what, s.machines(), s.joined())
 	}
 }
@@ -138,7 +141,7 @@ func (s *setup) until(what string, holds func() bool) {
 // awaitLog waits for an entry, or finds one that is already there.
 func (s *setup) awaitLog(parts ...string) rig.Entry {
 	s.Helper()
-	entry, err := s.agent.Log.Wait(patience, parts...)
+	entry, err := s.agent.Log.Wait(waitLimit, parts...)
 	require.NoError(s, err)
 	return entry
 }
@@ -146,7 +149,7 @@ func (s *setup) awaitLog(parts ...string) rig.Entry {
 // awaitMore waits for n entries that are yet to come.
 func (s *setup) awaitMore(n int, parts ...string) {
 	s.Helper()
-	_, err := s.agent.Log.FromNow().WaitN(patience, n, parts...)
+	_, err := s.agent.Log.FromNow().WaitN(waitLimit, n, parts...)
 	require.NoError(s, err)
 }
 

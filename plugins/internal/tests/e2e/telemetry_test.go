@@ -44,7 +44,7 @@ func (s *setup) metricsAddress(plugin string) string {
 }
 
 func scrape(address string) (string, error) {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: waitLimit}
 	response, err := client.Get("http://" + address + "/metrics")
 	if err != nil {
 		return "", err
@@ -63,7 +63,7 @@ func awaitScrape(t *testing.T, address string, lines ...string) {
 		for _, line := range lines {
 			assert.Contains(c, page, metricPrefix+line+"\n")
 		}
-	}, patience, poll)
+	}, waitLimit, poll)
 }
 
 type statsdListener struct {
@@ -100,7 +100,7 @@ func (s *statsdListener) await(t *testing.T, lines ...string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			return slices.Contains(s.lines, metricPrefix+line)
-		}, patience, poll, line)
+		}, waitLimit, poll, line)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,7 +147,7 @@ func TestTelemetryFollowsAQuotaEpisode(t *testing.T) {
 	require.Eventually(t, func() bool {
 		page, err := scrape(target)
 		return err == nil && !strings.Contains(page, "batch")
-	}, patience, poll, "the series of a removed policy stay")
+	}, waitLimit, poll, "the series of a removed policy stay")
 }
 
 // occupyPort takes a port below those that systems hand out unasked, so
@@ -192,7 +192,7 @@ func TestTelemetryFaultsAndReloadsNeverStopScaling(t *testing.T) {
 
 	require.NoError(t, s.agent.SetAgentHCL(exportingAgent(anyPort, nil)))
 	require.NoError(t, s.agent.Reload())
-	moved, err := s.agent.Log.WaitN(patience, 2, "serving metrics")
+	moved, err := s.agent.Log.WaitN(waitLimit, 2, "serving metrics")
 	require.NoError(t, err)
 	awaitScrape(t, moved.Fields["address"], drains+"2")
 	released, err := net.Listen("tcp", first)
