@@ -18,11 +18,11 @@ const (
 var mutants = []mutant{
 	{
 		"Terminate once the drain is complete, though tasks are still stopping",
-		"sdkext/internal/plan/tend.go", "case !busy && (over ||", "case (over ||", killedWork,
+		"sdkext/internal/plan/removal/task.go", "case !busy && (over ||", "case (over ||", killedWork,
 	},
 	{
 		"Remove uneven sets from a group that rebalances",
-		"sdkext/internal/plan/even.go", "len(p.seen.Rebalances) == 0 ||", "true ||", killedWork,
+		"sdkext/internal/plan/placement/reduce.go", "len(p.Seen.Rebalances) == 0 ||", "true ||", killedWork,
 	},
 	{
 		"Let a maintain fleet terminate its excess",
@@ -42,14 +42,14 @@ var mutants = []mutant{
 	},
 	{
 		"Count only the instances that EC2 already lists",
-		"sdkext/internal/plan/observe.go", "p.withLaunches(now, seen.Members)", "seen.Members", overshot,
+		"sdkext/internal/plan/inventory/observe.go", "p.unlisted.addTo(now, p)", "p.Seen.Members", overshot,
 	},
 	{
 		"Repeat an unanswered launch with a new token",
-		"sdkext/target/act.go", `if step.Request.Token == "" {`, "if true {", overshot,
+		"sdkext/internal/plan/actions.go", "if !l.Repeat {", "if true {", overshot,
 	},
 	{
 		"Leave retries out of what has been asked for",
-		"sdkext/internal/plan/tally.go", "g.goal.Count-g.tally().pursued()", "g.goal.Count-g.tally().count()", overshot,
+		"sdkext/internal/plan/placement/grow.go", "s.Goal - s.Tally().Pursued()", "s.Goal - s.Tally().Count()", overshot,
 	},
 }

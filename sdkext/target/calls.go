@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
@@ -27,7 +27,7 @@ type call struct {
 	policy  *policy
 	backend *backend
 	// demand is nil for Status.
-	demand *plan.Demand
+	demand *goal.Demand
 	// replies takes the one reply, whether or not the caller still waits.
 	replies chan reply
 }
@@ -80,7 +80,7 @@ func (l *loop) status(c call) *sdk.TargetStatus {
 	if v := l.verdict.Load(); v != nil && !v.at.Before(began) {
 		return v.status
 	}
-	l.tellReadiness("the cloud or Nomad is slow to answer")
+	l.logReadiness("the cloud or Nomad is slow to answer")
 	return &sdk.TargetStatus{}
 }
 
@@ -92,7 +92,7 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 	if count < 0 || count > maxCount {
 		return fmt.Errorf("cannot scale to %d: expected a count from 0 to %d", count, maxCount)
 	}
-	c.demand = &plan.Demand{Count: int(count)}
+	c.demand = &goal.Demand{Count: int(count)}
 	if original, capped := metaNumber(action, metaOriginalCount); capped {
 		c.demand.AtMin = original < count
 	}
@@ -109,7 +109,7 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 	return r.err
 }
 
-func readStrategyMeta(d *plan.Demand, action sdk.ScalingAction, group string) {
+func readStrategyMeta(d *goal.Demand, action sdk.ScalingAction, group string) {
 	d.Strategy = true
 	_, d.HeldBack = action.Meta[ledger.MetaHeldBack]
 	chain, _ := action.Meta[ledger.MetaChain].(string)

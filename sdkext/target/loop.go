@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
@@ -21,8 +22,8 @@ const (
 	// policy is taken to be removed, disabled or running on another agent. The
 	// agent tells a plugin of none of these.
 	missedEvaluations = 3
-	// leastPatience covers the pause of a policy that is being reloaded.
-	leastPatience = 5 * time.Second
+	// shortestActiveSpan covers the pause of a policy that is being reloaded.
+	shortestActiveSpan = 5 * time.Second
 	// abandonAfter ends the loop of a removed policy whose removals cannot finish.
 	abandonAfter = 24 * time.Hour
 )
@@ -42,29 +43,23 @@ type loop struct {
 	rivals []string
 
 	// Shared with callers.
-	called   atomic.Pointer[time.Time]
-	dryRun   atomic.Bool
-	verdict  atomic.Pointer[verdict]
-	notReady atomic.Pointer[string]
+	called  atomic.Pointer[time.Time]
+	dryRun  atomic.Bool
+	verdict atomic.Pointer[verdict]
+	logged  once.Conditions
 
 	random  *rand.Rand
 	policy  *policy
 	backend *backend
 	group   *plan.Group
 	// pools is keyed by name.
-	pools map[string]provider.Pool
-	// readAt is when each pool was last read past its cache in this pass.
-	readAt      map[string]time.Time
-	nomadReadAt time.Time
-	prunedAt    time.Time
-	// told is the last line logged on each subject that would recur at every evaluation.
-	told map[string]string
+	pools    map[string]provider.Pool
+	prunedAt time.Time
 }
 
 func newLoop(p *Plugin, key loopKey, random *rand.Rand) *loop {
-	l := &loop{plugin: p, key: key, log: p.log.With("group", key.name), calls: make(chan call), random: random, told: map[string]string{}}
+	l := &loop{plugin: p, key: key, log: p.log.With("group", key.name), calls: make(chan call), random: random}
 	l.called.Store(new(time.Now()))
-	l.notReady.Store(new(""))
 	return l
 }
 
@@ -97,7 +92,7 @@ func (l *loop) activeUntil() time.Time {
 	if l.policy != nil {
 		interval = l.policy.interval()
 	}
-	return l.called.Load().Add(max(leastPatience, missedEvaluations*interval))
+	return l.called.Load().Add(max(shortestActiveSpan, missedEvaluations*interval))
 }
 
 func (l *loop) active() bool { return time.Now().Before(l.activeUntil()) }
@@ -115,7 +110,9 @@ func (l *loop) guardedPass(ctx context.Context, c *call) (poll time.Duration) {
 	if err != nil {
 		// Half-updated state is not to be trusted. The next call starts as a new process would.
 		l.group, l.policy = nil, nil
-		l.tellOnce("failure", hclog.Error, "cannot scale the group", "error", err.Error())
+		if l.logged.Begins("failure", err.Error()) {
+			l.log.Error("cannot scale the group", "error", err.Error())
+		}
 		c.answer(reply{status: &sdk.TargetStatus{}, err: err})
 	}
 	return poll
@@ -139,7 +136,9 @@ func (l *loop) configure(ctx context.Context, c *call) error {
 		pools[pc.Name] = pool
 	}
 	for _, w := range c.policy.warnings {
-		l.tellOnce("key "+w.Message, hclog.Warn, "ignoring a key of the target block", "warning", w.Message)
+		if l.logged.Begins("key "+w.Message, "ignored") {
+			l.log.Warn("ignoring a key of the target block", "warning", w.Message)
+		}
 	}
 
 	l.policy, l.backend, l.pools = c.policy, c.backend, pools
@@ -152,55 +151,13 @@ func (l *loop) configure(ctx context.Context, c *call) error {
 	return nil
 }
 
-// pass reads, answers, acts, and gives the time until the next pass is needed.
+// pass gives the time until the next one is needed.
 func (l *loop) pass(ctx context.Context, c *call) time.Duration {
-	scaling := c != nil && c.demand != nil
-	l.readAt = map[string]time.Time{}
-	pools, nomad := slices.Sorted(maps.Keys(l.pools)), true
-	if c == nil {
-		pools, nomad = l.group.InFlight()
+	var trigger plan.Trigger
+	if c != nil {
+		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand}
 	}
-	if nomad {
-		l.readNomad(ctx)
-	}
-	l.readPools(ctx, pools, scaling)
-
-	switch {
-	case scaling && l.dryRun.Load():
-		c.answer(reply{err: l.preview(ctx, c.demand.Count)})
-	case scaling:
-		if err := l.group.SetGoal(time.Now(), *c.demand); err != nil {
-			c.answer(reply{err: sdk.NewTargetScalingNoOpError("%s", err)})
-		}
-	default:
-		l.heedStrategy(ctx)
-	}
-	l.heedNeighbours(ctx)
-
-	// The strategy runs as soon as Status returns, and must find this reading.
-	status := l.publish(ctx)
-	if c != nil && !scaling {
-		if status.Ready {
-			l.group.Evaluated()
-		}
-		c.answer(reply{status: status})
-	}
-
-	count := int(status.Count)
-	l.act(ctx, func(began change) {
-		if scaling && (began == grew && c.demand.Count > count || began == shrank && c.demand.Count < count) {
-			c.answer(reply{})
-		}
-	})
-	poll := l.group.Rest(time.Now(), l.active())
-	l.publish(ctx)
-	if scaling {
-		c.answer(reply{err: sdk.NewTargetScalingNoOpError("%s", l.group.Obstacle(time.Now(), c.demand.Count))})
-	}
+	wait := l.group.Pass(host{l, ctx, c}, trigger)
 	l.prune(ctx)
-
-	if l.dryRun.Load() {
-		return 0
-	}
-	return poll
+	return wait
 }

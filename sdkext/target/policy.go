@@ -15,6 +15,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nodes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
@@ -112,7 +113,7 @@ func parseGroupKeys(b *settings.Block) plan.Config {
 	return c
 }
 
-func derivedName(pools []plan.PoolConfig) string {
+func derivedName(pools []inventory.PoolConfig) string {
 	var ids []string
 	for _, p := range pools {
 		ids = append(ids, p.ID)

@@ -15,6 +15,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -52,7 +53,7 @@ func TestDefaults(t *testing.T) {
 	parsed.plan.Pools[0].Fingerprint = ""
 	assert.Equal(t, plan.Config{
 		Name:          "north",
-		Pools:         []plan.PoolConfig{{Name: "default", ID: "north", Priority: 1, Max: plan.Unlimited}},
+		Pools:         []inventory.PoolConfig{{Name: "default", ID: "north", Priority: 1, Max: inventory.Unlimited}},
 		Backoff:       refusal.Backoff{Initial: 15 * time.Second, Max: 2 * time.Minute},
 		LaunchTimeout: 10 * time.Minute, GoalTTL: 30 * time.Minute, DrainDeadline: 15 * time.Minute, QuotaPriority: 1,
 	}, parsed.plan)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-logfmt/logfmt"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
@@ -95,7 +95,7 @@ func (p *policy) addPool(driver provider.Driver, name string, line, agent map[st
 		return provider.PoolConfig{Group: p.plan.Name, Name: name, Settings: settings.New(line, p.block, agent)}
 	}
 	own := settings.New(line)
-	pool := plan.PoolConfig{Name: name, Priority: min(own.Int(keyPriority, 1), plan.Unlimited-1), Max: own.Int(keyMax, plan.Unlimited)}
+	pool := inventory.PoolConfig{Name: name, Priority: min(own.Int(keyPriority, 1), inventory.Unlimited-1), Max: own.Int(keyMax, inventory.Unlimited)}
 	id, err := driver.PoolID(configure())
 	if err := errors.Join(own.Err(), err); err != nil {
 		return err

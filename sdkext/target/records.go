@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
@@ -16,23 +17,23 @@ const pruneEvery = 6 * time.Hour
 
 // publish makes the group's state known: to the log, to a waiting Status, to
 // the metrics and to the ledger.
-func (l *loop) publish(ctx context.Context) *sdk.TargetStatus {
-	now := time.Now()
-	summary := l.group.Summary(now)
-	l.tellEvents()
-	l.tellReadiness(summary.NotReady)
+func (l *loop) publish(ctx context.Context, step *plan.Publish) {
+	summary := step.Summary
+	for _, e := range step.Events {
+		l.report(e)
+	}
+	l.logReadiness(summary.NotReady)
 	status := &sdk.TargetStatus{Ready: summary.NotReady == "", Count: int64(summary.Count)}
-	l.verdict.Store(&verdict{status, now})
+	l.verdict.Store(&verdict{status, time.Now()})
 	record := l.record(summary)
 	l.plugin.metrics.Report(record, l.active())
 
 	// A record has one writer, and by now that may be another agent. A dry run
 	// may be a trial beside the real one.
-	if checkpoint := l.group.Checkpoint(); checkpoint != nil && l.active() && !l.dryRun.Load() && l.plugin.ctx.Err() == nil {
-		record.Checkpoint, _ = json.Marshal(checkpoint) // It is plain data.
+	if step.Checkpoint != nil && l.active() && !l.dryRun.Load() && l.plugin.ctx.Err() == nil {
+		record.Checkpoint, _ = json.Marshal(step.Checkpoint) // It is plain data.
 		l.backend.ledger.PutGroup(ctx, record)
 	}
-	return status
 }
 
 func (l *loop) record(s plan.Summary) ledger.Group {
@@ -66,42 +67,29 @@ func (l *loop) restore(ctx context.Context) {
 	l.group.Restore(checkpoint, record.Holds)
 }
 
-// heedStrategy follows the check that wants the most. With no fresh record the goal stands.
-func (l *loop) heedStrategy(ctx context.Context) {
-	if !l.group.Revisable() {
-		return
-	}
-	var highest *ledger.Demand
+func (l *loop) readStrategy(ctx context.Context, step *plan.ReadStrategy) {
 	for _, d := range l.backend.ledger.Demands(ctx, l.key.name) {
-		if d.Fresh(time.Now()) && (highest == nil || d.Wanted > highest.Wanted) {
-			highest = d
+		if d.Fresh(time.Now()) && (step.At.IsZero() || d.Wanted > step.Wanted) {
+			step.At, step.Wanted = d.Written, d.Wanted
 		}
-	}
-	if highest != nil {
-		l.group.Revise(highest.Written, highest.Wanted)
 	}
 }
 
-func (l *loop) heedNeighbours(ctx context.Context) {
-	if !l.group.WantsNeighbours() {
-		return
-	}
+func (l *loop) readNeighbours(ctx context.Context, step *plan.ReadNeighbours) {
 	records, _ := l.backend.ledger.Groups(ctx) // The ledger logs its own faults.
-	var neighbours []plan.Neighbour
 	for _, r := range records {
 		if r.Name == l.key.name || !r.Fresh(time.Now()) {
 			continue
 		}
-		n := plan.Neighbour{
+		n := inventory.Neighbour{
 			Name: r.Name, QuotaPriority: r.QuotaPriority, Holds: r.Holds,
 			Short: r.Shortfall() > 0, Pursued: min(r.Goal, r.Count+r.Trying),
 		}
 		for _, freed := range r.Freed {
-			n.Freed = append(n.Freed, plan.Freed(freed))
+			n.Freed = append(n.Freed, inventory.Freed(freed))
 		}
-		neighbours = append(neighbours, n)
+		step.Neighbours = append(step.Neighbours, n)
 	}
-	l.group.Consider(time.Now(), neighbours)
 }
 
 func (l *loop) prune(ctx context.Context) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
@@ -32,9 +32,9 @@ func policyOf(t *testing.T, selector string) *Policy {
 	return policy
 }
 
-func tend(t *testing.T, c *Cluster, policy *Policy, task plan.Task) plan.Task {
+func do(t *testing.T, c *Cluster, policy *Policy, task removal.Task) removal.Task {
 	t.Helper()
-	c.Tend(t.Context(), policy, []*plan.Task{&task})
+	c.Do(t.Context(), policy, []*removal.Task{&task})
 	return task
 }
 
@@ -79,7 +79,7 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 			cluster, policy := clusterOf(t, config), policyOf(t, "empty")
 
 			ranked, err := cluster.Rank(t.Context(), policy, []string{id}, hclog.NewNullLogger())
-			inspected := tend(t, cluster, policy, plan.Task{Chore: plan.Inspect, NodeID: id})
+			inspected := do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: id})
 			if c.want == "" {
 				assert.NoError(t, err)
 				assert.Equal(t, []string{id}, ranked)

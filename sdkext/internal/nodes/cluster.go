@@ -22,7 +22,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
@@ -80,21 +80,21 @@ func NewCluster(client *api.Client, identify func(map[string]string) provider.Id
 
 // Read gives the nodes that bear on a policy. With everyNode it gives those of
 // other pools and dead ones too, which is what proves that a machine has none.
-func (c *Cluster) Read(ctx context.Context, policy *Policy, everyNode bool) plan.NomadReading {
+func (c *Cluster) Read(ctx context.Context, policy *Policy, everyNode bool) inventory.NomadReading {
 	all, err := c.list(ctx)
 	if err != nil {
-		return plan.NomadReading{Err: err}
+		return inventory.NomadReading{Err: err}
 	}
 	stubs := all
 	if !everyNode {
 		stubs = relevant(all, policy)
 	}
 	if err := c.readDetails(ctx, stubs); err != nil {
-		return plan.NomadReading{Err: err}
+		return inventory.NomadReading{Err: err}
 	}
 
 	_, unsettled := scaleutils.FilterNodesWithOptions(all, policy.pool.IsPoolMember, policy.filter)
-	reading := plan.NomadReading{Unsettled: unsettled != nil, Nodes: make([]plan.Node, 0, len(stubs))}
+	reading := inventory.NomadReading{Unsettled: unsettled != nil, Nodes: make([]inventory.Node, 0, len(stubs))}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, stub := range stubs {
@@ -157,9 +157,9 @@ func (c *Cluster) readDetails(ctx context.Context, stubs []*api.NodeListStub) er
 	return nil
 }
 
-func (c *Cluster) node(stub *api.NodeListStub, policy *Policy) plan.Node {
+func (c *Cluster) node(stub *api.NodeListStub, policy *Policy) inventory.Node {
 	d := c.details[stub.ID]
-	n := plan.Node{
+	n := inventory.Node{
 		ID: stub.ID, Name: stub.Name, Identity: d.identity, Version: stub.ModifyIndex,
 		InPool:   policy.pool.IsPoolMember(stub) && !d.elsewhere,
 		Ready:    stub.Status == api.NodeStatusReady,

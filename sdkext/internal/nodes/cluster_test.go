@@ -12,10 +12,10 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 )
 
-func readOnlyNode(t *testing.T, c *Cluster) plan.Node {
+func readOnlyNode(t *testing.T, c *Cluster) inventory.Node {
 	t.Helper()
 	reading := c.Read(t.Context(), policyOf(t, "empty"), false)
 	require.NoError(t, reading.Err)

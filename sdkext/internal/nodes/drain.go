@@ -9,7 +9,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
@@ -31,7 +32,7 @@ const (
 	intentKeep   = "keep"
 )
 
-func metaOf(mark plan.Mark, intent string) map[string]string {
+func metaOf(mark inventory.Mark, intent string) map[string]string {
 	return map[string]string{
 		metaDrainedBy: "nomad-autoscaler", metaFormat: markFormat, metaIntent: intent,
 		metaGroup: mark.Group, metaPool: mark.PoolID, metaMember: mark.MemberID, metaMachine: mark.MachineID,
@@ -41,7 +42,7 @@ func metaOf(mark plan.Mark, intent string) map[string]string {
 
 // markOf reads our intent from the node's latest drain. Anything that it does
 // not fully understand is somebody else's drain.
-func markOf(stub *api.NodeListStub) *plan.Mark {
+func markOf(stub *api.NodeListStub) *inventory.Mark {
 	drain := stub.LastDrain
 	if drain == nil || drain.Status == api.DrainStatusCanceled || drain.Meta[metaFormat] != markFormat {
 		return nil
@@ -51,7 +52,7 @@ func markOf(stub *api.NodeListStub) *plan.Mark {
 	if err != nil || meta[metaIntent] != intentRemove && meta[metaIntent] != intentKeep {
 		return nil
 	}
-	return &plan.Mark{
+	return &inventory.Mark{
 		Group: meta[metaGroup], PoolID: meta[metaPool], MemberID: meta[metaMember], MachineID: meta[metaMachine],
 		Keep: meta[metaIntent] == intentKeep, WasEligible: meta[metaWasEligible] == "true", At: started,
 	}
@@ -82,26 +83,26 @@ func cordonedSinceDrain(node *api.Node) bool {
 	return false
 }
 
-// Tend does the chores at the same time, and fills in their results.
-func (c *Cluster) Tend(ctx context.Context, policy *Policy, tasks []*plan.Task) {
-	errs := guard.Each(tasks, nomadapi.Concurrency, func(task *plan.Task) (err error) {
-		switch task.Chore {
-		case plan.Drain:
+// Do does the tasks at the same time, and fills in their results.
+func (c *Cluster) Do(ctx context.Context, policy *Policy, tasks []*removal.Task) {
+	errs := guard.Each(tasks, nomadapi.Concurrency, func(task *removal.Task) (err error) {
+		switch task.Action {
+		case removal.Drain:
 			err = c.drain(ctx, policy, task)
-		case plan.Inspect:
+		case removal.Inspect:
 			task.Busy, err = c.busy(ctx, task.NodeID, policy.ignoreSystemJobs || task.WhileDraining)
-		case plan.Nudge:
-			err = c.nudge(ctx, task)
-		case plan.Release:
+		case removal.Resubmit:
+			err = c.resubmit(ctx, task)
+		case removal.Release:
 			err = c.release(ctx, task)
-		case plan.Purge:
+		case removal.Purge:
 			_, _, err = c.client.Nodes().Purge(task.NodeID, new(api.QueryOptions).WithContext(ctx))
 		}
 		return err
 	})
-	var foundEmpty []*plan.Task
+	var foundEmpty []*removal.Task
 	for i, task := range tasks {
-		if task.Err = errs[i]; task.Chore == plan.Inspect && task.Err == nil && !task.Busy {
+		if task.Err = errs[i]; task.Action == removal.Inspect && task.Err == nil && !task.Busy {
 			foundEmpty = append(foundEmpty, task)
 		}
 	}
@@ -113,7 +114,7 @@ func (c *Cluster) Tend(ctx context.Context, policy *Policy, tasks []*plan.Task) 
 	}
 }
 
-func (c *Cluster) drain(ctx context.Context, policy *Policy, task *plan.Task) error {
+func (c *Cluster) drain(ctx context.Context, policy *Policy, task *removal.Task) error {
 	spec := &api.DrainSpec{Deadline: policy.DrainDeadline, IgnoreSystemJobs: policy.ignoreSystemJobs}
 	if policy.OnlyEmpty() {
 		// Work may land between the choice and the drain. With no deadline a
@@ -123,10 +124,10 @@ func (c *Cluster) drain(ctx context.Context, policy *Policy, task *plan.Task) er
 	return c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: spec, Meta: metaOf(task.Mark, intentRemove)})
 }
 
-// nudge submits a running drain again if it has no work left. Nomad looks at a
+// resubmit submits a running drain again if it has no work left. Nomad looks at a
 // draining node only when an allocation that it is migrating ends. If the last
 // to end was already stopping, the drain would run on to its deadline.
-func (c *Cluster) nudge(ctx context.Context, task *plan.Task) error {
+func (c *Cluster) resubmit(ctx context.Context, task *removal.Task) error {
 	if busy, err := c.busy(ctx, task.NodeID, true); busy || err != nil {
 		return err
 	}
@@ -147,7 +148,7 @@ func (c *Cluster) nudge(ctx context.Context, task *plan.Task) error {
 // release first overwrites the intent, which Nomad allows only on a running
 // drain. Left in place, it would make an operator's later cordon look like our
 // finished drain.
-func (c *Cluster) release(ctx context.Context, task *plan.Task) error {
+func (c *Cluster) release(ctx context.Context, task *removal.Task) error {
 	meta := metaOf(task.Mark, intentKeep)
 	if err := c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: &api.DrainSpec{IgnoreSystemJobs: true}, Meta: meta}); err != nil {
 		return err

@@ -13,11 +13,12 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
 // frozenMark is what the frozen metadata means.
-var frozenMark = plan.Mark{
+var frozenMark = inventory.Mark{
 	Group: "batch", PoolID: "acme/europe-west1-b/batch-spot",
 	MemberID: "zones/europe-west1-b/instances/batch-spot-x7k2", MachineID: "4815162342108",
 	WasEligible: true, At: time.Date(2026, 3, 1, 12, 0, 5, 0, time.UTC),
@@ -83,7 +84,7 @@ func TestNudgeTouchesOnlyOurOwnEmptyDrain(t *testing.T) {
 				fakenomad.In(world).SetEligible(id, true)
 			}
 			cluster := clusterOf(t, fakenomad.In(world).ClientConfig())
-			require.NoError(t, tend(t, cluster, policyOf(t, "least_busy"), plan.Task{Chore: plan.Nudge, NodeID: id, Mark: frozenMark}).Err)
+			require.NoError(t, do(t, cluster, policyOf(t, "least_busy"), removal.Task{Action: removal.Resubmit, NodeID: id, Mark: frozenMark}).Err)
 			assert.Equal(t, c.nudges, world.Count(cloudtest.Match{Op: "node.drain"}))
 		})
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
 // busyNode is a real client that runs the job "work" in the namespace "team-a".
@@ -86,7 +86,7 @@ func (n busyNode) hiddenWork(t *testing.T) {
 			ranked, err := cluster.Rank(t.Context(), policy, []string{n.id}, hclog.NewNullLogger())
 			assert.ErrorContains(t, err, want)
 			assert.Empty(t, ranked)
-			assert.ErrorContains(t, tend(t, cluster, policy, plan.Task{Chore: plan.Inspect, NodeID: n.id}).Err, want)
+			assert.ErrorContains(t, do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: n.id}).Err, want)
 		})
 	}
 }
@@ -107,14 +107,14 @@ func (n busyNode) visibleWork(t *testing.T) {
 
 func (n busyNode) takenBack(t *testing.T) {
 	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "empty")
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
 	node := readOnlyNode(t, cluster)
 	assert.True(t, node.Draining)
 	assert.Equal(t, &frozenMark, node.Mark)
 	assert.Equal(t, "42", node.MachineID)
-	assert.True(t, tend(t, cluster, policy, plan.Task{Chore: plan.Inspect, NodeID: n.id, WhileDraining: true}).Busy)
+	assert.True(t, do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: n.id, WhileDraining: true}).Busy)
 
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Release, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Release, NodeID: n.id, Mark: frozenMark}).Err)
 	node = readOnlyNode(t, cluster)
 	assert.True(t, node.Selectable)
 	assert.Nil(t, node.Mark)
@@ -124,20 +124,20 @@ func (n busyNode) takenBack(t *testing.T) {
 func (n busyNode) forcedDrain(t *testing.T) {
 	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "least_busy")
 	policy.DrainDeadline = -1
-	inspect := plan.Task{Chore: plan.Inspect, NodeID: n.id}
+	inspect := removal.Task{Action: removal.Inspect, NodeID: n.id}
 	release := n.nomad.Hold(t, "work", "worker")
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
 	awaitDrained(t, cluster)
 	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark, "the intent outlives the drain")
-	assert.True(t, tend(t, cluster, policy, inspect).Busy)
+	assert.True(t, do(t, cluster, policy, inspect).Busy)
 
 	release()
 	n.nomad.AwaitRunning(t, "work", 0)
-	inspected := tend(t, cluster, policy, inspect)
+	inspected := do(t, cluster, policy, inspect)
 	assert.NoError(t, inspected.Err)
 	assert.False(t, inspected.Busy)
 
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Release, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Release, NodeID: n.id, Mark: frozenMark}).Err)
 	node := readOnlyNode(t, cluster)
 	assert.True(t, node.Selectable)
 	assert.True(t, node.Mark == nil || node.Mark.Keep, "a later cordon would pass for our finished drain")
@@ -160,7 +160,7 @@ func (n busyNode) forgottenDrain(t *testing.T) {
 		}
 		return err
 	})
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
 
 	deadline := func() time.Time {
 		node, _, err := n.nomad.Admin.Nodes().Info(n.id, nil)
@@ -168,13 +168,13 @@ func (n busyNode) forgottenDrain(t *testing.T) {
 		require.NotNil(t, node.DrainStrategy)
 		return node.DrainStrategy.ForceDeadline
 	}
-	nudge, before := plan.Task{Chore: plan.Nudge, NodeID: n.id, Mark: frozenMark}, deadline()
-	require.NoError(t, tend(t, cluster, policy, nudge).Err)
+	resubmit, before := removal.Task{Action: removal.Resubmit, NodeID: n.id, Mark: frozenMark}, deadline()
+	require.NoError(t, do(t, cluster, policy, resubmit).Err)
 	assert.Equal(t, before, deadline(), "a drain with work left keeps its deadline")
 
 	release()
 	n.nomad.AwaitRunning(t, "web", 0)
-	require.NoError(t, tend(t, cluster, policy, nudge).Err)
+	require.NoError(t, do(t, cluster, policy, resubmit).Err)
 	awaitDrained(t, cluster)
 	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark)
 }
@@ -188,7 +188,7 @@ func (n busyNode) cordons(t *testing.T) {
 		}
 	}
 	reopenAndCordon()
-	require.NoError(t, tend(t, cluster, policy, plan.Task{Chore: plan.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
 	awaitDrained(t, cluster)
 	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark)
 

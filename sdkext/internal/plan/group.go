@@ -1,21 +1,28 @@
-// Package plan decides what a target does next. A Group is told what the cloud
-// and Nomad show, hands back one Step at a time with its reason, and is told
-// how the step went. It does no I/O and takes time and randomness as
-// arguments, so any run can be replayed.
+// Package plan decides what a target does next. A Group asks its parts, each of
+// which owns its state, and hands the caller one Step at a time. It does no I/O
+// and is given time and randomness, so any run can be replayed.
+//
+// Start with Pass in pass.go, then observe.go for the way of a reading and
+// next.go for the order of decisions.
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/holds"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // Config is what a policy says about its group.
 type Config struct {
 	Name  string
-	Pools []PoolConfig
+	Pools []inventory.PoolConfig
 
 	Backoff       refusal.Backoff
 	LaunchTimeout time.Duration
@@ -32,96 +39,70 @@ type Config struct {
 	Purge     bool
 }
 
-// PoolConfig is what a policy says about one pool.
-type PoolConfig struct {
-	Name, ID string
-	Priority int
-	// Max is Unlimited unless the pool line sets it.
-	Max int
-	// Fingerprint changes with any key that the provider reads.
-	Fingerprint string
-}
-
-// Unlimited is more capacity than any group may have.
-const Unlimited = 1_000_000
-
 // Group is the state of what one policy scales.
 type Group struct {
-	config Config
-	// pools is ordered by priority, then name.
-	pools []*pool
-	goal  goal
-	holds []*refusal.Hold
-	// refusedAt is when a request of ours last failed.
-	refusedAt time.Time
-
-	shared []sharedHold
-	freed  []Freed
-
-	nomad    nomadView
-	removals []*removal
-	growth   growth
-	// ahead is capacity requested beyond the goal, to replace fallback machines.
-	ahead int
-	// evaluated is set once the agent has seen the group ready and at rest.
-	evaluated bool
+	config    Config
+	inventory *inventory.Inventory
+	goal      *goal.Goal
+	growth    goal.Growth
+	returns   goal.Returns
+	holds     *holds.Holds
+	removals  *removal.Removals
+	events    event.Recorder
 
 	// started is set by the first reading.
 	started bool
-	// surplusExpected is set if the checkpoint told of machines beyond the goal.
+	// surplusExpected is set if the checkpoint knew of machines beyond the goal.
 	surplusExpected bool
-
-	jitter func() float64
-	events []Event
-	// told holds the standing conditions that have been logged.
-	told map[topic]map[string]bool
 }
 
 // New returns a group that has seen nothing yet. jitter gives numbers in [0, 1).
 func New(config Config, jitter func() float64) *Group {
-	g := &Group{jitter: jitter, told: map[topic]map[string]bool{}}
+	g := &Group{}
+	g.inventory = inventory.New(&g.events, jitter)
+	g.goal = goal.New(g.inventory, &g.events)
+	g.holds = holds.New(g.inventory, &g.events, jitter)
+	g.removals = removal.New(g.inventory, &g.events, jitter)
 	g.Configure(config)
 	return g
 }
 
 // Configure applies a new policy, keeping all that is known of the pools that stay.
-func (g *Group) Configure(config Config) {
-	previous := g.pools
-	g.config, g.pools = config, nil
-	for _, pc := range config.Pools {
-		p := &pool{}
-		if i := slices.IndexFunc(previous, func(p *pool) bool { return p.ID == pc.ID && p.Name == pc.Name }); i >= 0 {
-			p = previous[i]
-			previous = slices.Delete(previous, i, i+1)
-		}
-		p.PoolConfig = pc
-		g.pools = append(g.pools, p)
+func (g *Group) Configure(c Config) {
+	g.config, g.goal.TTL = c, c.GoalTTL
+	g.holds.Config = holds.Config{
+		Backoff: c.Backoff, FallbackDelay: c.FallbackDelay, GoalTTL: c.GoalTTL,
+		LaunchTimeout: c.LaunchTimeout, JoinTimeout: c.JoinTimeout, QuotaPriority: c.QuotaPriority,
 	}
-	slices.SortFunc(g.pools, func(a, b *pool) int {
-		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Name, b.Name))
+	g.removals.Config = removal.Config{
+		Group: c.Name, DrainDeadline: c.DrainDeadline, JoinTimeout: c.JoinTimeout,
+		GoalTTL: c.GoalTTL, BackoffMax: c.Backoff.Max, OnlyEmpty: c.OnlyEmpty, Purge: c.Purge,
+	}
+	for _, p := range g.inventory.Configure(c.Pools, c.LaunchTimeout) {
+		// Machines that left with their pool were not lost, so nothing replaces them.
+		g.goal.Lower(g.goal.Count - p.Tally().Count())
+		g.holds.Forget(p)
+	}
+}
+
+// Finished reports whether the group could be forgotten with nothing left half done.
+func (g *Group) Finished() bool {
+	return g.removals.Finished() && !slices.ContainsFunc(g.inventory.Pools, func(p *inventory.Pool) bool {
+		return p.Seen.Untidy && !p.Writes.TidyRetry.Exhausted()
 	})
+}
 
-	// Machines that left with their pool were not lost, so nothing replaces them.
-	for _, p := range previous {
-		g.goal.lower(g.goal.Count - p.tally().count())
-		g.holds = slices.DeleteFunc(g.holds, func(h *refusal.Hold) bool { return h.Pool == p.Name })
+func (g *Group) situation(now time.Time) placement.Situation {
+	return placement.Situation{
+		Inventory: g.inventory, Goal: g.goal.Count, Filled: g.goal.Filled, Ahead: g.goal.Ahead,
+		Access:   func(p *inventory.Pool) inventory.Access { return g.holds.Access(now, p) },
+		MayProbe: g.holds.MayProbe(now),
 	}
 }
 
-func (g *Group) pool(name string) *pool {
-	for _, p := range g.pools {
-		if p.Name == name {
-			return p
-		}
-	}
-	return nil
-}
-
-func (g *Group) poolByID(id string) *pool {
-	for _, p := range g.pools {
-		if p.ID == id {
-			return p
-		}
-	}
-	return nil
+// atRest reports whether the group has its goal in joined nodes, and nothing under way.
+func (g *Group) atRest() bool {
+	t, nomad := g.inventory.Tally(), &g.inventory.Nomad
+	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !g.inventory.Writing() &&
+		t.Joined == t.Pursued() && t.Joined == g.goal.Count
 }

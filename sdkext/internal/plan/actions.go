@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+)
+
+// Each action records its intent, publishes it, has the host do the step, and
+// takes in the result. All return true, for the sake of act.
+
+func (p *pass) launch(l *inventory.Launch) bool {
+	if !l.Repeat {
+		l.Request.Token = p.host.NewToken()
+	}
+	l.Pool.Writes.BeginLaunch(p.host.Now(), l, p.goal.Count)
+	p.publish()
+
+	step := &Launch{Pool: l.Pool.Name, Request: l.Request}
+	p.host.Do(step)
+
+	now := p.host.Now()
+	began, report := l.Pool.Writes.EndLaunch(now, l, step.Launched, step.Err)
+	p.note(now, report)
+	p.note(now, l.Pool.Requests.Follow(now))
+	p.settle(now)
+	if began && !l.Retry {
+		p.began(true)
+	}
+	return true
+}
+
+func (p *pass) launchAhead(l *inventory.Launch) bool {
+	p.goal.Ahead = l.Request.Units
+	p.returns.Begin()
+	return p.launch(l)
+}
+
+func (p *pass) reduce(r *inventory.Reduction) bool {
+	r.Pool.Writes.BeginReduction(p.host.Now(), r)
+	if !r.Lower {
+		p.removals.Sending(p.host.Now(), r.Members)
+	}
+	p.publish()
+
+	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), Lower: r.Lower}
+	p.host.Do(step)
+
+	now := p.host.Now()
+	p.note(now, r.Pool.Writes.EndReduction(now, r, step.Err))
+	if step.Err == nil {
+		if !r.Lower {
+			p.note(now, p.removals.Terminated(r.Pool, r.Members))
+		}
+		p.began(false)
+	}
+	return true
+}
+
+func (p *pass) doNodeTasks(tasks []*removal.Task) bool {
+	// Others must not count on nodes that are about to drain.
+	p.publish()
+	p.host.Do(&NodeTasks{Tasks: tasks})
+
+	began, kept := p.removals.Done(p.host.Now(), tasks)
+	p.goal.Keep(kept)
+	if began {
+		p.began(false)
+	}
+	return true
+}
+
+func (p *pass) tidy(pool *inventory.Pool) bool {
+	step := &Tidy{Pool: pool.Name}
+	p.host.Do(step)
+	pool.Writes.Tidied(p.host.Now(), step.Err)
+	delete(p.freshAt, pool)
+	return true
+}
+
+// scaleIn picks the victims, once. The goal becomes what they leave.
+func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member) bool {
+	reason := removal.Surplus
+	if p.goal.ScalingIn {
+		reason = removal.ScaleIn
+	} else if p.returns.Underway() {
+		reason = removal.Return
+	}
+
+	victims := p.pickVictims(now, units, candidates)
+	p.removals.Begin(now, victims, reason)
+	for _, m := range victims {
+		units -= m.Weight
+	}
+	p.goal.EndScaleIn(units)
+	return true
+}
+
+func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Member) []*inventory.Member {
+	step := &Rank{}
+	for _, m := range candidates {
+		step.NodeIDs = append(step.NodeIDs, m.Node.ID)
+	}
+	if p.host.Do(step); step.Err != nil {
+		p.events.Once("rank", step.Err.Error(), event.RankFailed{Err: step.Err})
+	}
+	return placement.Victims(p.situation(now), placement.Ranked(candidates, step.Ranked), units)
+}

@@ -1,0 +1,46 @@
+package goal
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// Growth tracks capacity that the policy's metrics cannot see yet. Evaluating
+// beside it would multiply a larger count by an unchanged load. Its JSON is a
+// stored format.
+type Growth struct {
+	// Reached is the count up to which nodes have joined. Refilling it is
+	// replacement, not growth.
+	Reached int `json:"reached"`
+	// Since is when the present stretch of growth began, if there is one.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Underway reports whether new machines have yet to join.
+func (w *Growth) Underway() bool { return !w.Since.IsZero() }
+
+// Start takes the filled part of the goal as reached, unless an earlier process
+// was still waiting for it.
+func (w *Growth) Start(g *Goal) {
+	if !w.Underway() {
+		w.Reached = max(w.Reached, g.Filled)
+	}
+}
+
+// Follow starts and ends a stretch of growth. blocked is set if no pool can be asked.
+func (w *Growth) Follow(now time.Time, t inventory.Tally, goal int, blocked bool) {
+	w.Reached = min(w.Reached, goal)
+	// The agent has now been told of a smaller group, and will see a recovery as growth.
+	if t.Count() < w.Reached && (t.Parked > 0 || blocked) {
+		w.Reached = t.Count()
+	}
+	w.Reached = max(w.Reached, t.Running-t.Expected)
+
+	switch {
+	case t.Count() <= w.Reached:
+		w.Since = time.Time{}
+	case !w.Underway():
+		w.Since = now
+	}
+}

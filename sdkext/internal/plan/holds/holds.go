@@ -1,0 +1,194 @@
+// Package holds knows what may not be asked of the cloud and until when: a
+// group's own refusals, and those of other groups that bind it.
+package holds
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+const (
+	// memory is how long an ended hold still lengthens the next one.
+	memory = 30 * time.Minute
+	// messageLength keeps a ledger record with many holds within its limit.
+	messageLength = 500
+	// joinRounds is how many rounds of machines that never join are replaced at
+	// the usual pace. Each round is paid for.
+	joinRounds = 3
+)
+
+// Config is what a policy says about holds.
+type Config struct {
+	Backoff                    refusal.Backoff
+	FallbackDelay, GoalTTL     time.Duration
+	LaunchTimeout, JoinTimeout time.Duration
+	QuotaPriority              int
+}
+
+// Holds are those of one group.
+type Holds struct {
+	Config Config
+
+	own list
+	// refusedAt is when a request of ours last failed.
+	refusedAt time.Time
+	// diesAtLaunch has the pools in which a launch is no proof that they work.
+	diesAtLaunch map[*inventory.Pool]bool
+	shared       sharedHolds
+	freed        freedList
+
+	inventory *inventory.Inventory
+	events    *event.Recorder
+	jitter    func() float64
+}
+
+// New returns no holds. jitter gives numbers in [0, 1).
+func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) *Holds {
+	return &Holds{diesAtLaunch: map[*inventory.Pool]bool{}, inventory: v, events: events, jitter: jitter}
+}
+
+// Restore takes over the holds of an earlier process.
+func (hs *Holds) Restore(stored []refusal.Hold) {
+	for _, h := range stored {
+		if hs.inventory.Pool(h.Pool) != nil {
+			hs.own = append(hs.own, &h)
+		}
+	}
+}
+
+// Published gives a copy of what other groups go by: the group's own holds,
+// ended ones included, and the machines that have lately left.
+func (hs *Holds) Published() (own []refusal.Hold, freed []inventory.Freed) {
+	for _, h := range hs.own {
+		own = append(own, *h)
+	}
+	return own, hs.freed.sorted()
+}
+
+// Any reports whether there is an unresolved refusal, the group's or another's.
+func (hs *Holds) Any() bool { return len(hs.own)+len(hs.shared) > 0 }
+
+// Forget drops the holds of a pool that has left the policy.
+func (hs *Holds) Forget(p *inventory.Pool) {
+	hs.own = slices.DeleteFunc(hs.own, func(h *refusal.Hold) bool { return h.Pool == p.Name })
+	delete(hs.diesAtLaunch, p)
+}
+
+// Note takes in what a reading or a write has shown.
+func (hs *Holds) Note(now time.Time, r inventory.Report) {
+	for _, o := range r.Freed {
+		hs.freed.add(now, o)
+	}
+	if r.GaveUp {
+		hs.refusedAt = now // Its share is for the pools that work.
+	}
+	if r.DiedAtLaunch {
+		hs.diesAtLaunch[r.Pool] = true
+	}
+	for _, failure := range r.Failures {
+		hs.refusedAt = now
+		for _, cause := range failure.Causes.Digest() {
+			hs.hold(now, r.Pool, cause, failure)
+		}
+	}
+	if r.Redefined {
+		hs.clear("the pool's configuration changed", func(h *refusal.Hold) bool {
+			return h.Pool == r.Pool.Name && (h.Class.NeedsOperator() || neverJoined(h))
+		})
+	}
+}
+
+func (hs *Holds) hold(now time.Time, p *inventory.Pool, cause refusal.Refusal, failure inventory.Failure) {
+	// A hold that left the refused pool open would have it asked again at once.
+	if cause.Scope == (refusal.Scope{}) || !p.Offers(cause.Scope) {
+		cause.Scope = refusal.Scope{Pool: p.ID, Quota: cause.Scope.Quota}
+	}
+	cause.Message = fmt.Sprintf("%.*s", messageLength, cause.Message)
+
+	h := hs.own.find(p, cause)
+	if h == nil {
+		h = &refusal.Hold{Pool: p.Name, Since: now}
+		hs.own = append(hs.own, h)
+	}
+	h.Refusal = cause
+	// The errors of one request may trickle in for minutes, and are one failure.
+	again := h.Failures == 0 || !h.Active(now) && !failure.AskedAt.Before(h.At)
+	if again {
+		h.Failures++
+	}
+	if !h.Active(now) {
+		hs.start(now, h)
+	}
+	h.At = now
+	if again {
+		hs.events.Add(event.Refused{Hold: *h, Asked: failure.Asked, Got: failure.Got})
+	}
+}
+
+func (hs *Holds) start(now time.Time, h *refusal.Hold) {
+	backoff := hs.Config.Backoff
+	delay := backoff.Delay(h.Failures, hs.jitter())
+	switch {
+	case h.Class.NeedsOperator():
+		delay = backoff.Max
+	case outOfJoinRounds(h):
+		delay = max(hs.Config.GoalTTL, backoff.Max)
+	}
+	h.At, h.Until = now, now.Add(delay)
+}
+
+// Renew starts anew each ended hold whose requests are still parked. It runs
+// after the planning, so that a pool always gets its chance to be asked.
+func (hs *Holds) Renew(now time.Time) {
+	for _, h := range hs.own {
+		if p := hs.inventory.Pool(h.Pool); !h.Active(now) && !neverJoined(h) && p.Writable(now) &&
+			p.Requests.Within(h.Scope, inventory.Parked) && p.Tally().Trying == 0 {
+			h.Failures++
+			hs.start(now, h)
+		}
+	}
+}
+
+// Resolve clears the refusals that are over.
+func (hs *Holds) Resolve(now time.Time) {
+	hs.clear("a launch succeeded", hs.disproved)
+	hs.clear("it has not recurred", func(h *refusal.Hold) bool {
+		return now.Sub(h.Until) > memory+hs.Config.JoinTimeout+hs.Config.LaunchTimeout
+	})
+	hs.endFreedQuotas(now, hs.freed)
+	maps.DeleteFunc(hs.diesAtLaunch, func(p *inventory.Pool, _ bool) bool { return len(hs.own.of(p)) == 0 })
+}
+
+// disproved reports whether a request made after the refusal was filled whole.
+// A partly filled one is what a quota looks like, and resets nothing.
+func (hs *Holds) disproved(h *refusal.Hold) bool {
+	refused := hs.inventory.Pool(h.Pool)
+	mustJoin := neverJoined(h) || hs.diesAtLaunch[refused]
+	proves := func(m *inventory.Member) bool {
+		return m.State == provider.Running && m.AskedAt.After(h.At) && h.Scope.Covers(m.Offering) && (m.Joined || !mustJoin)
+	}
+	return slices.ContainsFunc(hs.inventory.Pools, func(p *inventory.Pool) bool {
+		return slices.ContainsFunc(p.Members, proves) && !p.Requests.Within(h.Scope, inventory.Coming)
+	}) && !refused.Requests.Within(h.Scope, inventory.Coming)
+}
+
+func (hs *Holds) clear(reason string, over func(*refusal.Hold) bool) {
+	hs.own = slices.DeleteFunc(hs.own, func(h *refusal.Hold) bool {
+		if !over(h) {
+			return false
+		}
+		hs.events.Add(event.HoldCleared{Hold: *h, Reason: reason})
+		return true
+	})
+}
+
+func neverJoined(h *refusal.Hold) bool { return h.Code == inventory.CodeNeverJoined }
+
+func outOfJoinRounds(h *refusal.Hold) bool { return neverJoined(h) && h.Failures > joinRounds }

@@ -1,0 +1,128 @@
+package inventory
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+// Launch is a write that asks a pool for capacity.
+type Launch struct {
+	Pool    *Pool
+	Request provider.Request
+	Reason  string
+	// Retry is set if the pool has an unresolved refusal.
+	Retry bool
+	// Repeat is set if the request was sent before, and its outcome is unknown.
+	Repeat bool
+	// Shifted is set if a pool of equal or better priority is held.
+	Shifted bool
+}
+
+// Repeat gives the last launch again, with its token.
+func (ws *Writes) Repeat() *Launch {
+	return &Launch{
+		Pool: ws.pool, Request: *ws.Last.Request, Reason: "the last request got no answer",
+		Retry: ws.pool.Requests.ask.Retry, Repeat: true,
+	}
+}
+
+// BeginLaunch records the launch before it is sent, so that a checkpoint taken
+// now lets a successor repeat it rather than launch a second time.
+func (ws *Writes) BeginLaunch(now time.Time, l *Launch, goal int) {
+	ws.Last = &Write{
+		State: doubtful, At: now, From: ws.pool.Size.Units, To: l.Request.Size, Top: l.Request.Size,
+		Request: new(l.Request), Goal: goal,
+	}
+	if ask := &ws.pool.Requests.ask; !l.Repeat || ask.At.IsZero() {
+		*ask = Ask{At: now, Units: l.Request.Units, Retry: l.Retry}
+	}
+}
+
+// EndLaunch takes in the answer, and reports whether capacity is now on its way.
+func (ws *Writes) EndLaunch(now time.Time, l *Launch, launched []provider.Member, err error) (began bool, report Report) {
+	p, causes, goal := ws.pool, refusal.From(err), ws.Last.Goal
+	began, report = len(launched) > 0 || p.Seen.Sized && err == nil, Report{Pool: p}
+	if !began && len(causes) == 0 {
+		causes = refusal.List{{Class: refusal.Unknown, Code: "NoEffect", Message: "the cloud launched nothing and gave no error"}}
+	}
+
+	// Being throttled says nothing about what became of the first attempt.
+	unanswered := !began && len(causes) == 1 &&
+		(causes[0].Class == refusal.Transient || causes[0].Class == refusal.Throttle && l.Repeat)
+	switch {
+	case unanswered:
+	case p.Seen.Sized && began:
+		ws.Last.State = accepted
+	case p.Seen.Sized && l.Repeat:
+		ws.Last.abandon(now)
+	default:
+		ws.Last = nil
+	}
+
+	if len(launched) > 0 {
+		p.unlisted.remember(p.Requests.ask.At, launched)
+		p.takeMembers(now, false, &report)
+		p.inventory.MatchNodes(now)
+		if p.Seen.Budget != nil {
+			p.Seen.Budget = new(*p.Seen.Budget - len(launched))
+		}
+	}
+	if began {
+		ws.Retry = Retry{}
+		p.inventory.events.Add(l.event(goal))
+	}
+	if len(causes) > 0 {
+		ws.launchRefused(now, widen(causes, l.Request.Offerings), len(launched), &report)
+	} else {
+		p.inventory.events.Worked(event.Launch, p.Name)
+	}
+	return began, report
+}
+
+func (l *Launch) event(goal int) event.Requested {
+	e := event.Requested{Pool: l.Pool.Name, Units: l.Request.Units, Goal: goal, Reason: l.Reason, Retry: l.Retry, Shifted: l.Shifted}
+	if !l.Pool.Seen.Sized {
+		e.Zone = &l.Request.Offerings[0].Zone
+	}
+	return e
+}
+
+// widen turns to the whole pool each refusal that covers nothing of what was
+// asked for. Its hold would not stop the same request being sent again at once.
+func widen(causes refusal.List, asked []refusal.Offering) refusal.List {
+	for i, cause := range causes {
+		if len(asked) > 0 && !slices.ContainsFunc(asked, cause.Scope.Covers) {
+			causes[i].Scope = refusal.Scope{}
+		}
+	}
+	return causes
+}
+
+func (ws *Writes) launchRefused(now time.Time, causes refusal.List, got int, report *Report) {
+	p := ws.pool
+	var holding refusal.List
+	for _, cause := range causes {
+		if cause.Class != refusal.Throttle && cause.Class != refusal.Transient {
+			holding = append(holding, cause)
+			continue
+		}
+		ws.Retry.Fail(now, cause, p.inventory.jitter())
+		if cause.Class == refusal.Throttle || !ws.Retry.Exhausted() {
+			p.inventory.events.Failed(event.Launch, p.Name, cause)
+			continue
+		}
+		cause.Scope = refusal.Scope{}
+		holding = append(holding, cause)
+		if ws.Last != nil {
+			ws.Last.GivenUp = true
+		}
+	}
+	if len(holding) > 0 {
+		ask := p.Requests.ask
+		report.Failures = append(report.Failures, Failure{Causes: holding, AskedAt: ask.At, Asked: ask.Units, Got: got})
+	}
+}

@@ -1,0 +1,82 @@
+package inventory
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+// listingLag is how long a launched machine may be missing from lists.
+const listingLag = 10 * time.Minute
+
+// launches are the machines that the cloud may not list yet. Counting them from
+// memory keeps a lagging search from launching them twice.
+type launches []launchBatch
+
+type launchBatch struct {
+	At       time.Time        `json:"at"`
+	Offering refusal.Offering `json:"offering"`
+	IDs      []string         `json:"ids"`
+}
+
+func (l *launches) remember(at time.Time, launched []provider.Member) {
+	for _, m := range launched {
+		last := len(*l) - 1
+		if last < 0 || !(*l)[last].At.Equal(at) || !SameOffering((*l)[last].Offering, m.Offering) {
+			*l = append(*l, launchBatch{At: at, Offering: m.Offering})
+			last++
+		}
+		(*l)[last].IDs = append((*l)[last].IDs, m.ID)
+	}
+}
+
+// SameOffering reports whether two offerings are one pool's same kind of machine.
+func SameOffering(a, b refusal.Offering) bool {
+	return a.Pool == b.Pool && a.Zone == b.Zone && a.MachineType == b.MachineType && a.Market == b.Market
+}
+
+// addTo gives the pool's listed members and the remembered ones that the list
+// leaves out. It forgets those that the list can be trusted with.
+func (l *launches) addTo(now time.Time, p *Pool) []provider.Member {
+	if len(*l) == 0 {
+		return p.Seen.Members
+	}
+	states := make(map[string]provider.State, len(p.Seen.Members))
+	for _, m := range p.Seen.Members {
+		states[m.ID] = m.State
+	}
+	members, write := slices.Clone(p.Seen.Members), p.Writes.Last
+	for i := range *l {
+		batch := &(*l)[i]
+		batch.IDs = slices.DeleteFunc(batch.IDs, func(id string) bool {
+			state, listed := states[id]
+			if listed {
+				// One replica may list a machine that the next does not know yet.
+				return state >= provider.Leaving || now.Sub(batch.At) > WriteTimeout
+			}
+			if now.Sub(batch.At) > listingLag {
+				return true
+			}
+			state = provider.Running
+			if known := p.byID[id]; write.Removes(id) && write.State == accepted || known != nil && known.Departing() {
+				state = provider.Leaving
+			}
+			members = append(members, provider.Member{ID: id, MachineID: id, State: state, Weight: 1, Offering: batch.Offering})
+			return false
+		})
+	}
+	*l = slices.DeleteFunc(*l, func(batch launchBatch) bool { return len(batch.IDs) == 0 })
+	return members
+}
+
+func (l *launches) times() map[string]time.Time {
+	times := map[string]time.Time{}
+	for _, batch := range *l {
+		for _, id := range batch.IDs {
+			times[id] = batch.At
+		}
+	}
+	return times
+}

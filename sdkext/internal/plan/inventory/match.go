@@ -1,0 +1,93 @@
+package inventory
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+// MatchNodes ties each member to its node.
+func (v *Inventory) MatchNodes(now time.Time) {
+	all := v.Nomad.Nodes
+	byMachine, byMember := make(map[string][]*Node, len(all)), make(map[string][]*Node, len(all))
+	for i := range all {
+		n := &all[i]
+		byMachine[n.MachineID] = append(byMachine[n.MachineID], n)
+		byMember[n.MemberID] = append(byMember[n.MemberID], n)
+	}
+	delete(byMachine, "")
+
+	for m := range v.Members {
+		nodes := slices.Clip(byMachine[m.MachineID])
+		m.Claimed = false
+		for _, n := range byMember[m.ID] {
+			// A recreated machine keeps its name, so a name alone may be its
+			// predecessor's. It may also be a successor's that a stale list hides.
+			m.Claimed = m.Claimed || !n.Down
+			if n.MachineID == "" && !n.Down && m.State >= provider.Starting {
+				nodes = append(nodes, n)
+			}
+		}
+		m.match(nodes)
+		if m.Joined || m.Ran && v.Overdue(now, m.Since) {
+			m.expected = false
+		}
+	}
+	v.estimateUnreadPool()
+}
+
+func (m *Member) match(nodes []*Node) {
+	m.Node = nil
+	live := 0
+	for _, n := range nodes {
+		m.Claimed = true
+		m.Joined = m.Joined || n.Ready || n.Down
+		if n.Down {
+			continue
+		}
+		live++
+		if n.Ready && n.InPool {
+			m.Node = n
+		}
+	}
+	// Draining one of two clients on a machine would leave the other's work on it.
+	m.Keep = m.Keep || live > 1
+	if m.Node != nil && m.State == provider.Starting {
+		m.State = provider.Running
+	}
+}
+
+// estimateUnreadPool credits the nodes of no known machine to a pool that has
+// never been read. Counted as empty, it would be launched again in the others.
+func (v *Inventory) estimateUnreadPool() {
+	unread := v.find(func(p *Pool) bool { return !p.Size.Known && p.Reads.Cause.Class != refusal.Config })
+	if unread == nil {
+		return
+	}
+	unclaimed := 0
+	for _, n := range v.Nomad.Nodes {
+		if n.InPool && n.Ready && n.Identity != (provider.Identity{}) {
+			unclaimed++
+		}
+	}
+	for _, p := range v.Pools {
+		if p.Size.Known && !p.Observed() {
+			unclaimed -= p.assumed.Running
+		}
+	}
+	for m := range v.Members {
+		if m.Node != nil {
+			unclaimed--
+		}
+	}
+	unread.assumed.Running = max(0, unclaimed)
+}
+
+// StopExpecting gives up waiting for the machines that have yet to join.
+func (v *Inventory) StopExpecting() {
+	for m := range v.Members {
+		m.expected = false
+	}
+}

@@ -1,0 +1,73 @@
+package inventory
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+)
+
+// Member is a machine, or a named request for one, with its history and its node.
+type Member struct {
+	provider.Member
+	Pool *Pool
+	// Since is when it was first seen as a request, or first seen running.
+	Since time.Time
+	// AskedAt is when the attempt that produced it began, and is zero for a
+	// machine that was there before us. Only one asked for after a refusal
+	// proves that the refusal is over.
+	AskedAt time.Time
+	// Ran is set once the cloud has delivered it, and Joined once it has had a node.
+	Ran, Joined bool
+	// Node is the machine's ready node in the policy's pool, or nil.
+	Node *Node
+	// Claimed is set if any node might be on this member.
+	Claimed bool
+	// Draining is set, by the group's removals, while one of them is under way.
+	Draining bool
+
+	// retry is set for a request made under an unresolved refusal.
+	retry   bool
+	refused bool
+	// expected is set for a machine whose node has yet to join for the first time.
+	expected bool
+}
+
+// Standing is what a unit of capacity is worth to the group.
+type Standing int
+
+// The standings. Those of requests come first, least credible first.
+const (
+	// Parked was refused and is still requested.
+	Parked Standing = iota
+	// Trying is requested but has yet to prove itself.
+	Trying
+	// Coming is credibly on its way.
+	Coming
+	Running
+	Draining
+	Stopped
+	Gone
+)
+
+// Standing says what the member counts as.
+func (m *Member) Standing() Standing {
+	switch {
+	case m.Departing() || m.Pool.Writes.Last.Removes(m.ID):
+		return Gone
+	case m.Draining:
+		return Draining
+	case m.State == provider.Stopped:
+		return Stopped
+	case m.State == provider.Running:
+		return Running
+	case m.refused:
+		return Parked
+	case m.retry || len(m.Refusals) > 0:
+		return Trying
+	default:
+		return Coming
+	}
+}
+
+// Departing reports whether the cloud is ending the machine, or has.
+func (m *Member) Departing() bool { return m.State == provider.Leaving || m.State == provider.Gone }

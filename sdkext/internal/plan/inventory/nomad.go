@@ -1,0 +1,101 @@
+package inventory
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+)
+
+// Node is a Nomad node that is, or may be, on one of the group's machines.
+type Node struct {
+	ID, Name string
+	provider.Identity
+	// InPool is set if the policy's node_class, datacenter and node_pool match.
+	InPool bool
+	// Ready and Down are both unset for a node that initializes or is disconnected.
+	Ready, Down bool
+	Eligible    bool
+	Draining    bool
+	// Selectable is set if a scale-in may choose the node.
+	Selectable bool
+	// Mark is set if the node's latest drain is ours and was not cancelled.
+	Mark *Mark
+	// Version changes whenever the node does.
+	Version uint64
+}
+
+// Mark is the intent that a drain carries, so that another process can finish it.
+type Mark struct {
+	Group, PoolID       string
+	MemberID, MachineID string
+	// Keep is set if the drain is being undone.
+	Keep bool
+	// WasEligible is unset if an operator had already cordoned the node.
+	WasEligible bool
+	At          time.Time
+}
+
+// NomadReading is the answer of Nomad.
+type NomadReading struct {
+	// At is when the answer came.
+	At    time.Time
+	Nodes []Node
+	// Unsettled is set while nodes drain or initialize, unless the policy ignores that.
+	Unsettled bool
+	Err       error
+}
+
+// Nomad is the last good reading of Nomad, with the time of the last attempt.
+type Nomad struct {
+	NomadReading
+	// Readable is whether the last read worked, and ReadableSince how long they have.
+	Readable      bool
+	ReadableSince time.Time
+	// Outdated is set if we have changed a node since. Our own drain would look
+	// like one that someone else had cancelled.
+	Outdated bool
+	// Unidentified counts live nodes of the pool that do not say which machine they are on.
+	Unidentified int
+
+	byID map[string]*Node
+}
+
+// Node gives the node with the ID, or nil.
+func (n *Nomad) Node(id string) *Node { return n.byID[id] }
+
+// ObserveNomad takes in the state of the nodes.
+func (v *Inventory) ObserveNomad(r NomadReading) {
+	nomad := &v.Nomad
+	if r.Err != nil {
+		nomad.Readable, nomad.At = false, r.At
+		v.events.Once("nomad", "unreadable", event.NomadUnreadable{Err: r.Err})
+		return
+	}
+	if v.events.Ended("nomad") {
+		v.events.Add(event.NomadReadable{})
+	}
+	if !nomad.Readable {
+		nomad.Readable, nomad.ReadableSince = true, r.At
+	}
+
+	before := nomad.byID
+	nomad.NomadReading, nomad.byID, nomad.Outdated = r, make(map[string]*Node, len(r.Nodes)), false
+	changed := len(before) != len(r.Nodes)
+	unidentified := map[string]event.Event{}
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		nomad.byID[n.ID] = n
+		if old := before[n.ID]; old == nil || old.Down != n.Down || old.Identity != n.Identity {
+			changed = true
+		}
+		if n.InPool && !n.Down && n.Identity == (provider.Identity{}) {
+			unidentified[n.ID] = event.NodeUnidentified{NodeID: n.ID, Name: n.Name}
+		}
+	}
+	nomad.Unidentified = len(unidentified)
+	v.events.Standing("unidentified nodes", unidentified)
+	for _, p := range v.Pools {
+		p.recheck = p.recheck || changed
+	}
+}

@@ -1,0 +1,83 @@
+package inventory
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+// Reduction is a write that takes capacity out of a pool.
+type Reduction struct {
+	Pool *Pool
+	// Members are drained machines, and requests that have no machine.
+	Members []*Member
+	// Lower is set to withdraw by size, and unset to terminate the members.
+	Lower bool
+	// Size is the pool's size afterwards.
+	Size int
+}
+
+// Removal gives the reduction as a provider takes it.
+func (r *Reduction) Removal(token string) provider.Removal {
+	removal := provider.Removal{Token: token, Size: r.Size}
+	for _, m := range r.Members {
+		removal.Members = append(removal.Members, m.Member)
+	}
+	return removal
+}
+
+// BeginReduction records the reduction before it is sent.
+func (ws *Writes) BeginReduction(now time.Time, r *Reduction) {
+	size := ws.pool.Size.Units
+	w := &Write{State: doubtful, At: now, From: size, To: r.Size, Top: max(size, ws.pool.Tally().Size)}
+	if !r.Lower {
+		for _, m := range r.Members {
+			w.Members = append(w.Members, m.ID)
+		}
+		slices.Sort(w.Members)
+	}
+	ws.Last = w
+}
+
+// EndReduction takes in the answer. A failed reduction is planned anew from a
+// fresh read, never repeated: by then one of its requests may have become a machine.
+func (ws *Writes) EndReduction(now time.Time, r *Reduction, err error) Report {
+	p, events := ws.pool, ws.pool.inventory.events
+	report := Report{Pool: p}
+	if err != nil {
+		ws.reductionRefused(now, refusal.From(err), &report)
+		return report
+	}
+	ws.Last.State, ws.Retry = accepted, Retry{}
+	events.Worked(event.Remove, p.Name)
+	if r.Lower {
+		events.Add(event.SizeLowered{Pool: p.Name, Size: r.Size})
+		return report
+	}
+	for _, m := range r.Members {
+		if m.Ran {
+			p.Size.Peak -= m.Weight
+		} else if !m.Draining {
+			events.Add(event.RequestWithdrawn{Pool: p.Name, Request: m.ID})
+		}
+	}
+	return report
+}
+
+func (ws *Writes) reductionRefused(now time.Time, causes refusal.List, report *Report) {
+	ws.Last.abandon(now)
+	// Sent again before its effect shows, a removal could lower the size twice,
+	// and the cloud would pick the second victim.
+	if causes.Has(refusal.Transient) || causes.Has(refusal.Unknown) {
+		ws.Last.State = doubtful
+	}
+	v, cause := ws.pool.inventory, causes[0]
+	ws.Retry.Fail(now, cause, v.jitter())
+	v.events.Failed(event.Remove, ws.pool.Name, cause)
+	if cause.Class != refusal.Throttle && cause.Class != refusal.Transient {
+		report.RemovalRefused = &cause
+	}
+}

@@ -1,0 +1,46 @@
+package inventory
+
+// StoredPool is what a pool keeps across a restart. Its JSON, and that of the
+// types within, is a stored format.
+type StoredPool struct {
+	Known bool `json:"known"`
+	Size  int  `json:"size"`
+	Peak  int  `json:"peak"`
+	// Counted and Trying stand in for the pool until it has been read.
+	Counted  int      `json:"counted"`
+	Trying   int      `json:"trying,omitempty"`
+	Revision string   `json:"revision"`
+	Ask      Ask      `json:"ask,omitzero"`
+	Write    *Write   `json:"write,omitempty"`
+	Launches launches `json:"launches,omitempty"`
+}
+
+// Stored gives the state of each pool by its ID. It shares memory with the pools.
+func (v *Inventory) Stored() map[string]StoredPool {
+	stored := map[string]StoredPool{}
+	for _, p := range v.Pools {
+		t := p.Tally()
+		stored[p.ID] = StoredPool{
+			Known: p.Size.Known, Size: p.Size.Units, Peak: p.Size.Peak, Counted: t.Count(), Trying: t.Trying,
+			Revision: p.revision, Ask: p.Requests.ask, Write: p.Writes.Last, Launches: p.unlisted,
+		}
+	}
+	return stored
+}
+
+// Restore takes over from an earlier process, and reports whether it could. It
+// cannot if that process had a pool that is no longer ours.
+func (v *Inventory) Restore(stored map[string]StoredPool) bool {
+	for id := range stored {
+		if v.PoolByID(id) == nil {
+			return false
+		}
+	}
+	for id, s := range stored {
+		p := v.PoolByID(id)
+		p.Size = Size{Known: s.Known, Units: s.Size, Peak: s.Peak}
+		p.assumed = Tally{Running: s.Counted, Trying: s.Trying}
+		p.revision, p.Requests.ask, p.Writes.Last, p.unlisted = s.Revision, s.Ask, s.Write, s.Launches
+	}
+	return len(stored) > 0
+}

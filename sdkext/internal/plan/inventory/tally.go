@@ -1,0 +1,137 @@
+package inventory
+
+import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+
+// Tally adds up capacity units by their standing.
+type Tally struct {
+	Parked, Trying, Coming, Running, Draining int
+	// Joined is the part of Running that has a ready node, and Expected the part
+	// whose node is still to come.
+	Joined, Expected int
+	// Unnamed is the part of Parked, Trying or Coming that has no member.
+	Unnamed int
+	// Machines is every member that has one, whatever its standing.
+	Machines int
+	// Size is what the cloud works towards once our last write lands.
+	Size int
+}
+
+// Count is what exists or is credibly on its way.
+func (t Tally) Count() int { return t.Running + t.Coming }
+
+// Pursued is all that a launch must not take past the goal.
+func (t Tally) Pursued() int { return t.Count() + t.Trying }
+
+// Unfilled is all that is requested and has not been delivered.
+func (t Tally) Unfilled() int { return t.Parked + t.Trying + t.Coming }
+
+func (t *Tally) add(s Standing, units int) {
+	switch s {
+	case Parked:
+		t.Parked += units
+	case Trying:
+		t.Trying += units
+	case Coming:
+		t.Coming += units
+	case Running:
+		t.Running += units
+	case Draining:
+		t.Draining += units
+	case Stopped, Gone:
+	}
+}
+
+// discount leaves out the surge of a rolling update, least real units first.
+func (t *Tally) discount(surge int) {
+	for _, units := range []*int{&t.Parked, &t.Trying, &t.Coming, &t.Running} {
+		cut := min(surge, *units)
+		*units -= cut
+		surge -= cut
+	}
+	t.Joined = min(t.Joined, t.Running)
+	t.Expected = min(t.Expected, t.Running-t.Joined)
+}
+
+// Tally adds up the pool.
+func (p *Pool) Tally() Tally {
+	if !p.Observed() {
+		return p.assumed
+	}
+	var t Tally
+	present, heaviest := 0, 1
+	for _, m := range p.Members {
+		s := m.Standing()
+		if s == Gone {
+			continue
+		}
+		t.add(s, m.Weight)
+		present += m.Weight
+		heaviest = max(heaviest, m.Weight)
+		if m.State != provider.Requested && m.State != provider.Refused {
+			t.Machines += m.Weight
+		}
+		if s == Running && m.Node != nil {
+			t.Joined += m.Weight
+		} else if s == Running && m.expected {
+			t.Expected += m.Weight
+		}
+	}
+
+	t.Size = present + p.Writes.Last.doubtfulUnits()
+	if p.Seen.Sized {
+		t.Size = p.Writes.Last.sizeAfter(p.Size.Units)
+	}
+	t.Unnamed = max(0, t.Size-present)
+	t.add(p.Requests.UnnamedStanding(), t.Unnamed)
+
+	// With weights, an excess of up to one member is rounding, and is real.
+	if excess := present - t.Size; p.Seen.SelfTrims && (excess > heaviest || excess == 1 && heaviest == 1) {
+		t.discount(excess)
+	} else {
+		t.Size = max(t.Size, present)
+	}
+	return t
+}
+
+// Tally adds up the group.
+func (v *Inventory) Tally() Tally {
+	var sum Tally
+	for _, p := range v.Pools {
+		t := p.Tally()
+		sum = Tally{
+			Parked: sum.Parked + t.Parked, Trying: sum.Trying + t.Trying, Coming: sum.Coming + t.Coming,
+			Running: sum.Running + t.Running, Draining: sum.Draining + t.Draining,
+			Joined: sum.Joined + t.Joined, Expected: sum.Expected + t.Expected,
+			Unnamed: sum.Unnamed + t.Unnamed, Machines: sum.Machines + t.Machines, Size: sum.Size + t.Size,
+		}
+	}
+	return sum
+}
+
+// ZoneLoads gives the capacity that each zone has or will have.
+func (p *Pool) ZoneLoads() map[string]int {
+	loads := map[string]int{}
+	for _, m := range p.Members {
+		if s := m.Standing(); s >= Trying && s <= Running {
+			loads[m.Offering.Zone] += m.Weight
+		}
+	}
+	if w := p.Writes.Last; w.InDoubt() && len(w.Request.Offerings) > 0 {
+		loads[w.Request.Offerings[0].Zone] += w.Request.Units
+	}
+	return loads
+}
+
+// ZoneSlots adds up the members by zone as a rebalancing cloud does: filled or not.
+func (p *Pool) ZoneSlots() map[string]int {
+	slots := map[string]int{}
+	for _, zone := range p.Seen.Rebalances {
+		slots[zone] = 0
+	}
+	for _, m := range p.Members {
+		if m.Standing() != Gone {
+			slots[m.Offering.Zone] += m.Weight
+		}
+	}
+	return slots
+}

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// maxActions ends a pass that would otherwise keep Status waiting.
+const maxActions = 500
+
+// pass is one round of reading, answering and acting.
+type pass struct {
+	*Group
+	reader
+	host Host
+	// demand is the Scale that has yet to be answered, and count what the group
+	// had when it came.
+	demand *goal.Demand
+	count  int
+}
+
+// Pass reads, answers the agent, and acts until there is nothing more to do. It
+// gives the time until the next pass is needed, or zero if the agent's next
+// evaluation is soon enough.
+func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
+	p := &pass{Group: g, reader: newReader(g, host), host: host, demand: trigger.Demand}
+	p.readFor(trigger)
+	if p.demand != nil {
+		p.takeDemand()
+	} else {
+		p.heedStrategy()
+	}
+	p.heedNeighbours()
+
+	// The strategy runs as soon as Status returns, and must find this reading.
+	summary := p.publish()
+	p.count = summary.Count
+	if trigger.Status {
+		if summary.NotReady == "" {
+			g.evaluated()
+		}
+		host.Do(&AnswerStatus{Ready: summary.NotReady == "", Count: summary.Count})
+	}
+
+	for range maxActions {
+		if !p.act() {
+			break
+		}
+	}
+	wait := g.rest(host.Now(), host.Mode())
+	p.publish()
+	if p.demand != nil {
+		p.answerScale(obstacle(host.Now(), g, p.demand.Count))
+	}
+	return wait
+}
+
+func (p *pass) takeDemand() {
+	now := p.host.Now()
+	if p.host.Mode() == DryRun {
+		p.preview(p.demand.Count)
+		p.answerScale("dry-run")
+	} else if refused := p.setGoal(now, *p.demand); refused != "" {
+		p.answerScale(refused)
+	}
+}
+
+// setGoal replaces the goal, or says why it cannot just now.
+func (g *Group) setGoal(now time.Time, d goal.Demand) (refused string) {
+	if reason := g.inventory.Unreadable(); reason != "" {
+		return reason
+	}
+	if d.Count < g.inventory.Tally().Count() && g.removals.Draining() {
+		return "the nodes of the last scale-in are still draining"
+	}
+	g.goal.Set(now, d)
+	return ""
+}
+
+func (p *pass) answerScale(obstacle string) {
+	p.host.Do(&AnswerScale{Obstacle: obstacle})
+	p.demand = nil
+}
+
+// began answers Scale, and so starts the cooldown, once the group has begun to
+// move the way that it asked.
+func (p *pass) began(growth bool) {
+	if p.demand != nil && p.demand.Count != p.count && growth == (p.demand.Count > p.count) {
+		p.answerScale("")
+	}
+}
+
+func (p *pass) heedStrategy() {
+	if !p.goal.Strategy || !p.goal.Unmet() {
+		return
+	}
+	step := &ReadStrategy{}
+	if p.host.Do(step); !step.At.IsZero() {
+		p.goal.Revise(step.At, step.Wanted)
+	}
+}
+
+func (p *pass) heedNeighbours() {
+	if !p.holds.Any() && !p.config.ReturnToPreferred && !p.goal.Unmet() {
+		return
+	}
+	step := &ReadNeighbours{}
+	p.host.Do(step)
+	p.goal.YieldTo(step.Neighbours)
+	p.holds.Heed(p.host.Now(), step.Neighbours)
+}
+
+func (p *pass) publish() Summary {
+	summary := summarize(p.host.Now(), p.Group)
+	p.host.Do(&Publish{Events: p.events.Take(), Summary: summary, Checkpoint: p.checkpoint()})
+	return summary
+}
+
+// rest ends a pass, and gives how long the group can go without another reading.
+func (g *Group) rest(now time.Time, mode Mode) time.Duration {
+	if g.goal.ScalingIn {
+		// No victim could be found. The policy may ask again, but nothing is
+		// drained hours later on the strength of this call.
+		g.goal.EndScaleIn(g.goal.Surplus())
+	}
+	g.holds.Renew(now)
+
+	switch t := g.inventory.Tally(); {
+	case mode == DryRun:
+		return 0
+	case !g.Finished():
+		return inventory.PollInterval
+	case mode != Active || !g.started:
+		return 0
+	case t.Coming+t.Trying > 0 || g.inventory.Writing():
+		return inventory.PollInterval
+	case g.goal.Shortfall() == 0:
+		return 0
+	case len(g.spreadShortfall(now)) > 0:
+		return inventory.PollInterval // A pool has room, and is waiting out a throttle.
+	default:
+		return g.holds.NextOpening(now)
+	}
+}

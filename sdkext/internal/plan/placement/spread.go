@@ -1,0 +1,137 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// Share is the growth that goes to one site.
+type Share struct {
+	Pool  *inventory.Pool
+	Site  *inventory.Site
+	Units int
+	// Retry is set if the site or its pool has an unresolved refusal.
+	Retry bool
+	// Shifted is set if a pool of equal or better priority is held.
+	Shifted bool
+}
+
+// Spread divides growth among the pools with a priority number below the limit.
+// Pools that must wait, for a throttle or an earlier write, get their share all
+// the same: waiting never moves capacity.
+func Spread(s Situation, units, priorityLimit int) []*Share {
+	sp := spread{left: units}
+	for _, p := range s.Pools {
+		if p.Priority >= priorityLimit {
+			break
+		}
+		t := newTaker(p, s.Access(p))
+		sp.takers = append(sp.takers, t)
+		if t.DelaysFallback {
+			priorityLimit = p.Priority + 1
+		}
+	}
+
+	// While other sites work, one that has failed gets one unit as a probe.
+	sp.fill(func(t *taker, site *inventory.Site) bool {
+		return !site.Suspect || s.MayProbe && !t.probing && sp.shareOf(site) == nil
+	})
+	sp.fill(func(*taker, *inventory.Site) bool { return true })
+	return sp.shares
+}
+
+// taker is a pool as growth is added to it.
+type taker struct {
+	pool *inventory.Pool
+	inventory.Access
+	load, room int
+	// probing is set if a request that is already out is testing the pool.
+	probing bool
+	// parked is how many more units its parked requests stand for. The cloud
+	// retries them itself, so asking again would double them.
+	parked    int
+	zoneLoads map[string]int
+}
+
+func newTaker(p *inventory.Pool, a inventory.Access) *taker {
+	tally := p.Tally()
+	t := &taker{
+		pool: p, Access: a, zoneLoads: p.ZoneLoads(),
+		load: tally.Pursued(), room: p.Room(), probing: tally.Trying+tally.Parked > 0,
+	}
+	if !a.Spills {
+		t.parked = tally.Parked
+	}
+	if a.OneAtATime {
+		t.room = min(t.room, max(0, 1-(tally.Pursued()-tally.Joined)))
+	}
+	return t
+}
+
+type siteFilter func(*taker, *inventory.Site) bool
+
+func (t *taker) emptiestSite(open siteFilter) (emptiest *inventory.Site) {
+	for i := range t.Sites {
+		if site := &t.Sites[i]; (emptiest == nil || t.zoneLoads[site.Zone] < t.zoneLoads[emptiest.Zone]) && open(t, site) {
+			emptiest = site
+		}
+	}
+	return emptiest
+}
+
+type spread struct {
+	takers []*taker
+	shares []*Share
+	left   int
+}
+
+// fill gives one unit at a time to the best priority, there to the emptiest
+// pool, and there to the emptiest zone.
+func (sp *spread) fill(open siteFilter) {
+	for ; sp.left > 0; sp.left-- {
+		var best *taker
+		var bestSite *inventory.Site
+		for _, t := range sp.takers {
+			if best != nil && (t.pool.Priority > best.pool.Priority || t.load >= best.load) || t.room+t.parked == 0 {
+				continue
+			}
+			if site := t.emptiestSite(open); site != nil {
+				best, bestSite = t, site
+			}
+		}
+		if best == nil {
+			return
+		}
+		sp.give(best, bestSite)
+	}
+}
+
+func (sp *spread) give(t *taker, site *inventory.Site) {
+	t.load++
+	t.zoneLoads[site.Zone]++
+	if t.parked > 0 {
+		t.parked--
+		return
+	}
+	t.room--
+	if share := sp.shareOf(site); share != nil {
+		share.Units++
+		return
+	}
+	sp.shares = append(sp.shares, &Share{
+		Pool: t.pool, Site: site, Units: 1, Retry: site.Suspect || t.pool.Seen.Sized && t.Refused,
+		Shifted: slices.ContainsFunc(sp.takers, func(other *taker) bool {
+			return other.ClosedBy != nil && other.pool.Priority <= t.pool.Priority
+		}),
+	})
+}
+
+func (sp *spread) shareOf(site *inventory.Site) *Share {
+	for _, share := range sp.shares {
+		if share.Site == site {
+			return share
+		}
+	}
+	return nil
+}

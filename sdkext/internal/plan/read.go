@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// maxReadAge is how old a reading may be when a write is based on it. It is
+// far less than a machine takes to boot, join Nomad and be given work.
+const maxReadAge = 3 * time.Second
+
+// reader takes the readings of one pass.
+type reader struct {
+	group *Group
+	host  Host
+	// freshAt is when each pool was last read past its cache.
+	freshAt map[*inventory.Pool]time.Time
+}
+
+func newReader(g *Group, host Host) reader {
+	return reader{group: g, host: host, freshAt: map[*inventory.Pool]time.Time{}}
+}
+
+// readFor reads everything for a call of the agent's. Between two calls it reads
+// only the pools in which something is under way, and Nomad if a node is leaving.
+func (r reader) readFor(trigger Trigger) {
+	g := r.group
+	if trigger != (Trigger{}) {
+		byName := slices.SortedFunc(slices.Values(g.inventory.Pools), func(a, b *inventory.Pool) int { return cmp.Compare(a.Name, b.Name) })
+		r.read(true, byName, trigger.Demand != nil)
+		return
+	}
+	var pools []*inventory.Pool
+	short := g.goal.Shortfall() > 0
+	for _, p := range g.inventory.Pools {
+		waiting := !p.Readable() || p.Size.Outdated || p.Seen.Busy || p.Seen.Untidy || p.Writes.Last.Open()
+		if waiting || g.removals.WaitsFor(p) || p.Tally().Unfilled() > 0 || short && p.Seen.Budget != nil {
+			pools = append(pools, p)
+		}
+	}
+	r.read(g.removals.Any() || !g.inventory.Nomad.Readable, pools, false)
+}
+
+// read takes Nomad first, since a node that has come or gone makes the pools'
+// caches worthless.
+func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
+	g := r.group
+	if nomad {
+		step := &ReadNomad{EveryNode: g.config.JoinTimeout > 0}
+		r.host.Do(step)
+		g.inventory.ObserveNomad(step.Reading)
+	}
+
+	step := &ReadPools{}
+	for _, p := range pools {
+		if p.Reads.Due(r.host.Now()) {
+			query := p.Query()
+			query.Fresh = query.Fresh || fresh
+			step.Pools = append(step.Pools, &PoolRead{Name: p.Name, Query: query})
+		}
+	}
+	if len(step.Pools) > 0 {
+		r.host.Do(step)
+	}
+	for _, read := range step.Pools {
+		if read.Query.Fresh {
+			r.freshAt[g.inventory.Pool(read.Name)] = read.Reading.At
+		}
+	}
+	g.observe(r.host.Now(), step.Pools)
+}
+
+// refresh reads again whatever a write rests on and is too old: Nomad if it
+// needs that, and the pool unless it is nil. It reports whether it did, in
+// which case the write must be planned anew.
+func (r reader) refresh(needsNomad bool, p *inventory.Pool) bool {
+	now, nomad := r.host.Now(), &r.group.inventory.Nomad
+	staleNomad := needsNomad && now.Sub(nomad.At) > maxReadAge
+	switch {
+	case p == nil && staleNomad:
+		r.read(true, nil, false)
+	case p != nil && (staleNomad || now.Sub(r.freshAt[p]) > maxReadAge):
+		r.read(staleNomad, []*inventory.Pool{p}, true)
+		// A pool that is slow to read must not outdate Nomad's reading for ever.
+		if needsNomad {
+			nomad.At = r.host.Now()
+		}
+	default:
+		return false
+	}
+	return true
+}

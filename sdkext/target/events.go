@@ -1,0 +1,41 @@
+package target
+
+import (
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+)
+
+var levels = map[event.Level]hclog.Level{
+	event.Debug: hclog.Debug, event.Info: hclog.Info, event.Warn: hclog.Warn, event.Error: hclog.Error,
+}
+
+// report gives an event to the log and the metrics.
+func (l *loop) report(e event.Event) {
+	if line := e.Line(); line.Level != event.Silent {
+		l.log.Log(levels[line.Level], line.Message, line.Fields...)
+	}
+	switch metrics := l.plugin.metrics; e := e.(type) {
+	case event.Refused:
+		metrics.Refused(l.key.name, e.Hold.Pool, e.Hold.Refusal)
+	case event.CallFailed:
+		if e.Call != event.Tidy {
+			metrics.Refused(l.key.name, e.Pool, e.Cause)
+		}
+	case event.Requested:
+		if e.Shifted {
+			metrics.Shifted(l.key.name, e.Pool, e.Units)
+		}
+	case event.DrainStarted:
+		metrics.Drained(l.key.name, e.Pool)
+	}
+}
+
+// logReadiness logs the reason when it changes, since the agent never does.
+func (l *loop) logReadiness(notReady string) {
+	if notReady == "" && l.logged.Ends("not ready") {
+		l.log.Info("ready")
+	} else if notReady != "" && l.logged.Begins("not ready", notReady) {
+		l.log.Info("not ready", "reason", notReady)
+	}
+}
