@@ -64,8 +64,20 @@ test-provider: agent ## Test the example provider, which is a module of its own
 race-stories: ## Run the outage stories under the race detector too
 	CGO_ENABLED=1 go test -race -parallel 8 -timeout 30m ./$(STORIES)
 
-test-integration: build agent ## Test against real Nomad, moto and promtool
-	go test -tags integration -run '^TestIntegration' -count 1 -timeout 20m ./...
+# These tests mostly wait, so those that start Nomad run on OTHER_NOMAD, a
+# directory that holds another version, at the same time.
+INTEGRATION := go test -tags integration -run '^TestIntegration' -count 1 -timeout 20m
+WITH_NOMAD := ./sdkext/cloudtest/fakenomad ./sdkext/internal/nodes ./sdkext/ledger ./plugins/internal/tests/integration
+
+test-integration: build agent ## Test against real Nomad (also that in OTHER_NOMAD), moto and promtool
+ifdef OTHER_NOMAD
+	test -x '$(OTHER_NOMAD)/nomad'
+	go test -tags integration -run '^$$' $(WITH_NOMAD) # so that both runs find it compiled
+	PATH="$(abspath $(OTHER_NOMAD)):$$PATH" $(INTEGRATION) -skip Moto $(WITH_NOMAD) & \
+	$(INTEGRATION) ./...; first=$$?; wait $$! && exit $$first
+else
+	$(INTEGRATION) ./...
+endif
 
 simulate: ## Play RUNS random outages from seed SEED, checking the safety rules
 	go test -C plugins/internal/tests/simulation -run '^TestSimulation$$' -timeout 0 -seed $(SEED) -runs $(RUNS) $(if $(TRACE),-trace-calls)
