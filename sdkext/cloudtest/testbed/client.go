@@ -8,7 +8,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 )
@@ -20,7 +24,8 @@ const ClientCPU = 1000
 // for GCE's, which is pointed at a fake. The collector's disk limits are
 // lifted because a full CI disk would make it remove stopped tasks at once.
 const clientHCL = `
-name = %q
+name               = %q
+leave_on_interrupt = true
 
 client {
   enabled                  = true
@@ -33,6 +38,10 @@ client {
   gc_disk_usage_threshold  = 100
   gc_inode_usage_threshold = 100
 
+  drain_on_shutdown {
+    deadline = "1h"
+  }
+
   options = {
     "driver.allowlist"     = "raw_exec"
     "fingerprint.denylist" = "env_aws,env_azure,env_digitalocean,consul,vault,bridge"
@@ -41,8 +50,8 @@ client {
 
 plugin "raw_exec" {
   config {
-    enabled    = true
-    no_cgroups = true
+    enabled = true
+    %s
   }
 }
 `
@@ -60,8 +69,12 @@ func (n *Nomad) StartClient(m cloudtest.Machine, class string) {
 	if n.clients == nil {
 		return // The test is over.
 	}
+	cgroups := ""
+	if n.Minor < 7 {
+		cgroups = "no_cgroups = true" // Later versions reject the key.
+	}
 	metadata := httptest.NewServer(gceMetadata(m))
-	agent, _, err := n.startAgent(fmt.Sprintf(clientHCL, m.Name, n.rpcAddress, class, ClientCPU),
+	agent, _, err := n.startAgent(fmt.Sprintf(clientHCL, m.Name, n.rpcAddress, class, ClientCPU, cgroups),
 		"GCE_ENV_URL="+metadata.URL+"/",
 		"AWS_ENV_URL="+n.nowhere.URL+"/latest", "AZURE_ENV_URL="+n.nowhere.URL+"/", "DO_ENV_URL="+n.nowhere.URL+"/")
 	if err != nil {
@@ -77,6 +90,15 @@ func (n *Nomad) StopClient(m cloudtest.Machine) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.stopClient(m.Name)
+}
+
+// SignalClient sends a signal to a client, and not to its tasks. SIGINT makes it
+// drain itself and exit, and SIGSTOP makes it silent until SIGCONT.
+func (n *Nomad) SignalClient(t testing.TB, name string, signal os.Signal) {
+	t.Helper()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	require.NoError(t, n.clients[name].cmd.Process.Signal(signal))
 }
 
 func (n *Nomad) stopClients() {

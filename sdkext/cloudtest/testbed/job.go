@@ -18,9 +18,11 @@ import (
 
 // taskScript runs until it is told to stop, and then for as long as its node
 // is held. It also ends with the test's process, however that ends. Its
-// arguments are that process's ID and the path of the hold.
+// arguments are that process's ID, the path of the hold, and where to leave its
+// workload identity.
 const taskScript = `
 trap 'told=yes' INT TERM
+echo "$NOMAD_TOKEN" >"$3"
 while [ -d "/proc/$1" ] && { [ -z "$told" ] || [ -e "$2" ]; }; do sleep 0.3; done
 exit 0
 `
@@ -39,10 +41,11 @@ func (n *Nomad) Run(t testing.TB, j Job) {
 	t.Helper()
 	task := api.NewTask("main", "raw_exec").
 		SetConfig("command", "/bin/sh").
-		SetConfig("args", []string{"-c", taskScript, "task", strconv.Itoa(os.Getpid()), filepath.Join(n.holds, j.Name+"@${node.unique.name}")}).
+		SetConfig("args", []string{"-c", taskScript, "task", strconv.Itoa(os.Getpid()), filepath.Join(n.holds, j.Name+"@${node.unique.name}"), n.identityPath(j.Name)}).
 		Require(&api.Resources{CPU: &j.CPU, MemoryMB: new(32)}).
 		// Without logs there is one process less for each task.
 		SetLogConfig(&api.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)})
+	task.Identity = &api.WorkloadIdentity{Env: true}
 	task.KillTimeout = new(10 * time.Minute)
 	group := api.NewTaskGroup("main", j.Count).AddTask(task).RequireDisk(&api.EphemeralDisk{SizeMB: new(10)})
 	job := &api.Job{

@@ -3,12 +3,14 @@
 package testbed
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -47,18 +49,22 @@ consul {
 }
 `
 
-// serverHCL has a long grace so that a starved client is not taken for dead.
 const serverHCL = `
 server {
   enabled          = true
   bootstrap_expect = 1
-  heartbeat_grace  = "10m"
+  heartbeat_grace  = %q
 }
 `
+
+// longGrace keeps a starved client from being taken for dead.
+const longGrace = "10m"
 
 // Nomad is a one-server cluster.
 type Nomad struct {
 	Address string
+	// Minor is the 6 of 1.6.3.
+	Minor int
 	// Admin holds AdminToken, a management token.
 	Admin      *api.Client
 	AdminToken string
@@ -79,23 +85,29 @@ type Nomad struct {
 // StartNomad returns a cluster that has ACLs on, a leader and no clients.
 func StartNomad(t testing.TB) *Nomad {
 	t.Helper()
-	return startNomad(t, true)
+	return startNomad(t, true, longGrace)
 }
 
-// StartNomadWithoutACLs is StartNomad with ACLs off, as they are by default.
+// StartNomadWithoutACLs is StartNomad with Nomad's defaults: ACLs are off, and
+// a silent client is soon down.
 func StartNomadWithoutACLs(t testing.TB) *Nomad {
 	t.Helper()
-	return startNomad(t, false)
+	return startNomad(t, false, "10s")
 }
 
-func startNomad(t testing.TB, acls bool) *Nomad {
+func startNomad(t testing.TB, acls bool, heartbeatGrace string) *Nomad {
 	t.Helper()
 	n := &Nomad{t: t, acls: acls, program: findProgram(t, "nomad", "nomad=1.6.3"), AdminToken: uuid.NewString(), clients: map[string]*client{}}
+	version, err := exec.Command(n.program, "version").Output()
+	require.NoError(t, err)
+	_, err = fmt.Sscanf(string(version), "Nomad v1.%d", &n.Minor)
+	require.NoError(t, err, "%s", version)
+	t.Logf("Nomad 1.%d", n.Minor)
 	n.holds = t.TempDir()
 	n.nowhere = httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(n.nowhere.Close)
 
-	server, ports, err := n.startAgent(serverHCL)
+	server, ports, err := n.startAgent(fmt.Sprintf(serverHCL, heartbeatGrace))
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		n.stopClients()
@@ -105,6 +117,9 @@ func startNomad(t testing.TB, acls bool) *Nomad {
 		assert.NoError(t, server.stop())
 	})
 	n.Address, n.rpcAddress = "http://"+loopback(ports[0]), loopback(ports[1])
+	if !acls {
+		n.AdminToken = "" // Nomad 1.6 refuses a drain with a token that it does not know.
+	}
 	n.Admin, err = api.NewClient(&api.Config{Address: n.Address, SecretID: n.AdminToken})
 	require.NoError(t, err)
 
@@ -144,6 +159,25 @@ func (n *Nomad) Token(t testing.TB, rules string) string {
 	require.NoError(t, err)
 	return token.SecretID
 }
+
+// WorkloadToken returns the workload identity of a job that runs, once it has
+// attached a policy with these rules to the job.
+func (n *Nomad) WorkloadToken(t testing.TB, namespace, job, rules string) (token string) {
+	t.Helper()
+	_, err := n.Admin.ACLPolicies().Upsert(&api.ACLPolicy{Name: job, Rules: rules, JobACL: &api.JobACL{Namespace: namespace, JobID: job}}, nil)
+	require.NoError(t, err)
+	Await(t, job+" has written its identity", func() error {
+		written, err := os.ReadFile(n.identityPath(job))
+		var whole bool
+		if token, whole = strings.CutSuffix(string(written), "\n"); err == nil && !whole {
+			return errors.New("it is still writing")
+		}
+		return err
+	})
+	return token
+}
+
+func (n *Nomad) identityPath(job string) string { return filepath.Join(n.holds, job+".identity") }
 
 // DocumentedPolicy returns the ACL rules that the manual says are enough.
 func DocumentedPolicy(t testing.TB) string {

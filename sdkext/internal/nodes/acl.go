@@ -37,7 +37,7 @@ func (c *Cluster) checkSight(ctx context.Context) error {
 func (c *Cluster) checkACL(ctx context.Context) (proved bool, err error) {
 	query := new(api.QueryOptions).WithContext(ctx)
 	token, _, err := c.client.ACLTokens().Self(query)
-	if err == nil && token != nil && token.Type == "management" || aclsAreOff(err) {
+	if err == nil && token != nil && token.Type == "management" || aclsAreOff(token, err) {
 		return true, nil
 	}
 	ordinary := err == nil
@@ -103,7 +103,12 @@ func aclCheckFailed(err error) error {
 	return fmt.Errorf("checking what the Nomad token may read: %w", err)
 }
 
-func aclsAreOff(err error) bool {
+// aclsAreOff reads the reply to a token's question about itself. Nomad 1.6 gives
+// an error, and 1.11 a token that stands for none.
+func aclsAreOff(token *api.ACLToken, err error) bool {
+	if err == nil {
+		return token != nil && token.AccessorID == "acls-disabled"
+	}
 	return nomadapi.StatusCode(err) == http.StatusBadRequest && strings.Contains(err.Error(), "ACL support disabled")
 }
 

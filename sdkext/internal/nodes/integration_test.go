@@ -37,6 +37,7 @@ func TestIntegrationNodes(t *testing.T) {
 
 	t.Run("hidden work never makes a node look empty", node.hiddenWork)
 	t.Run("the documented policy sees all work", node.visibleWork)
+	t.Run("a workload identity may scale in", node.workloadIdentity)
 	t.Run("a running drain is taken back", node.takenBack)
 	t.Run("a complete drain is not the end of its tasks", node.forcedDrain)
 	t.Run("a drain that Nomad has forgotten is nudged", node.forgottenDrain)
@@ -46,8 +47,8 @@ func TestIntegrationNodes(t *testing.T) {
 func TestIntegrationNodesWithoutACLs(t *testing.T) {
 	nomad := testbed.StartNomadWithoutACLs(t)
 	assert.NoError(t, clusterOf(t, &api.Config{Address: nomad.Address}).checkSight(t.Context()))
-	_, _, err := nomad.Admin.ACLTokens().Self(nil)
-	assert.True(t, aclsAreOff(err), "the check should take one call, but the reply is: %v", err)
+	token, _, err := nomad.Admin.ACLTokens().Self(nil)
+	assert.True(t, aclsAreOff(token, err), "the check should take one call, but the reply is: %+v, %v", token, err)
 }
 
 func (n busyNode) cluster(t *testing.T, rules string) *Cluster {
@@ -68,13 +69,15 @@ func (n busyNode) hiddenWork(t *testing.T) {
 	const nodesOnly = `node { policy = "write" }` + "\n"
 	documented := testbed.DocumentedPolicy(t)
 	for name, c := range map[string]struct{ rules, blamed string }{
-		"no namespace":           {nodesOnly, "*"},
-		"the default namespace":  {nodesOnly + `namespace "default" { policy = "read" }`, "*"},
-		"a closer rule":          {documented + `namespace "team-a" { capabilities = ["scale-job"] }`, "team-a"},
-		"a rule for variables":   {documented + `namespace "team-a" { variables { path "x" { capabilities = ["read"] } } }`, "team-a"},
-		"a denied namespace":     {documented + `namespace "team-a" { policy = "deny" }`, "team-a"},
-		"a denied pattern":       {documented + `namespace "team-*" { policy = "deny" }`, "team-*"},
-		"a denial given in JSON": {`{"node": {"policy": "write"}, "namespace": {"*": {"policy": "read"}, "team-a": {"policy": "deny"}}}`, "team-a"},
+		"no namespace":            {nodesOnly, "*"},
+		"the default namespace":   {nodesOnly + `namespace "default" { policy = "read" }`, "*"},
+		"a closer rule":           {documented + `namespace "team-a" { capabilities = ["scale-job"] }`, "team-a"},
+		"a rule for variables":    {documented + `namespace "team-a" { variables { path "x" { capabilities = ["read"] } } }`, "team-a"},
+		"a denied namespace":      {documented + `namespace "team-a" { policy = "deny" }`, "team-a"},
+		"a denied pattern":        {documented + `namespace "team-*" { policy = "deny" }`, "team-*"},
+		"a denial given in JSON":  {`{"node": {"policy": "write"}, "namespace": {"*": {"policy": "read"}, "team-a": {"policy": "deny"}}}`, "team-a"},
+		"a denial in a JSON list": {`{"node": {"policy": "write"}, "namespace": [{"*": {"policy": "read"}}, {"team-a": {"policy": "deny"}}]}`, "team-a"},
+		"a comment in a denial":   {documented + `namespace /* secret */ "team-a" { policy = "deny" }`, "team-a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, policy := n.cluster(t, c.rules), policyOf(t, "empty")
@@ -103,6 +106,21 @@ func (n busyNode) visibleWork(t *testing.T) {
 	assert.Empty(t, rank("least_busy"), "the agent's own node")
 	t.Setenv("NOMAD_ALLOC_ID", "00000000-0000-0000-0000-000000000001")
 	assert.Equal(t, []string{n.id}, rank("least_busy"), "the agent is a job of another cluster")
+}
+
+func (n busyNode) workloadIdentity(t *testing.T) {
+	check := func(rules string) (bool, error) {
+		token := n.nomad.WorkloadToken(t, "team-a", "work", rules)
+		return clusterOf(t, &api.Config{Address: n.nomad.Address, SecretID: token}).checkACL(t.Context())
+	}
+	proved, err := check(testbed.DocumentedPolicy(t))
+	require.NoError(t, err)
+	assert.Equal(t, n.nomad.Minor >= 11, proved)
+
+	_, err = check(`node { policy = "write" }`)
+	assert.ErrorContains(t, err, `lacks read-job in namespace "*"`)
+	proved, err = check(testbed.DocumentedPolicy(t) + `namespace "team-b" { policy = "deny" }`)
+	assert.True(t, err != nil || !proved, "a denial is either found or not ruled out")
 }
 
 func (n busyNode) takenBack(t *testing.T) {
