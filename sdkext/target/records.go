@@ -47,6 +47,9 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 			Name: p.Name, ID: p.ID, Priority: p.Priority, Counts: ledger.Counts(p.Counts), Unreadable: p.Unreadable,
 		})
 	}
+	for _, c := range s.Conditions {
+		record.Conditions = append(record.Conditions, ledger.Condition(c))
+	}
 	for _, freed := range s.Freed {
 		record.Freed = append(record.Freed, ledger.Freed(freed))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -43,11 +44,14 @@ type Summary struct {
 	Pools   []PoolSummary
 	Holds   []refusal.Hold
 	Freed   []inventory.Freed
+	// Conditions are what an operator should know of, besides the holds.
+	Conditions []event.Condition
 }
 
 func summarize(now time.Time, g *Group) Summary {
 	s := Summary{NotReady: notReady(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
 	s.Holds, s.Freed = g.holds.Published()
+	s.Conditions = conditions(now, g)
 	for _, p := range g.inventory.Pools {
 		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally())}
 		if p.Reads.Faults > 0 {

@@ -5,6 +5,7 @@ package event
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -48,6 +49,8 @@ func levelOf(class refusal.Class) Level {
 type Recorder struct {
 	events   []Event
 	standing once.Conditions
+	// began is when each condition did, by kind and pool.
+	began map[string]time.Time
 }
 
 // Add records an event.

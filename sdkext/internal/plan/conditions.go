@@ -1,0 +1,14 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+)
+
+// conditions asks each part what an operator should know of.
+func conditions(now time.Time, g *Group) []event.Condition {
+	var all []event.Condition
+
+	return g.events.Conditions(now, all)
+}
