@@ -42,7 +42,7 @@ func TestErrorsAreReadByTheirGeneralForms(t *testing.T) {
 func TestScopes(t *testing.T) {
 	known := refusal.Offering{
 		Pool: "p", Account: "gce:acme", Region: "r1", Zone: "r1-a", Subnet: "s", MachineType: "c4-standard-8", Market: refusal.Spot,
-		Quotas: append(CPUQuotas("c4-standard-8"), "CPUS_ALL_REGIONS"),
+		Quotas: ProcessorQuotas("c4-standard-8", nil, refusal.Spot),
 	}
 	bare := refusal.Offering{Pool: "p", Account: "gce:acme", Region: "r1", Zone: "r1-a"}
 	for _, tc := range []struct {

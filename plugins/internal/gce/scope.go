@@ -16,6 +16,9 @@ func Refuse(code, message string, o refusal.Offering) refusal.Refusal {
 	switch {
 	case v.reach == theQuota:
 		r.Scope = quotaScope(message, o)
+	case v.class == refusal.Capacity && v.reach != theSubnet && o.Market == Reserved:
+		// Another reservation of the same type may have room.
+		r.Scope.Zone = o.Zone
 	case v.reach == theOffering && o.MachineType != "" && o.Zone != "":
 		r.Scope = refusal.Scope{Account: o.Account, Zone: o.Zone, MachineType: o.MachineType, Market: o.Market}
 	case v.reach == theOffering, v.reach == thePoolsZone:
@@ -40,17 +43,13 @@ func quotaIn(message string) (name, place string) {
 	return name, quotaPlace.FindString(message)
 }
 
-// perFamily is one metric with a separate limit for each newer machine family.
-const perFamily = "CPUS_PER_VM_FAMILY"
-
 func quotaScope(message string, o refusal.Offering) refusal.Scope {
 	name, place := quotaIn(message)
-	if name == perFamily && o.MachineType != "" {
-		name += ":" + family(o.MachineType)
-	}
-	if !slices.Contains(o.Quotas, name) {
+	listed := slices.IndexFunc(o.Quotas, func(quota string) bool { return quota == name || strings.HasPrefix(quota, name+":") })
+	if listed < 0 {
 		return refusal.Scope{Pool: o.Pool, Quota: name}
 	}
+	name = o.Quotas[listed]
 
 	scope := refusal.Scope{Account: o.Account, Quota: name}
 	if place == "globally" {
@@ -66,19 +65,4 @@ func quotaScope(message string, o refusal.Offering) refusal.Scope {
 		scope.Market = refusal.OnDemand
 	}
 	return scope
-}
-
-func family(machineType string) string {
-	prefix, _, _ := strings.Cut(machineType, "-")
-	return strings.ToUpper(prefix)
-}
-
-// CPUQuotas names the quotas that a VM of the type may count its vCPUs towards.
-func CPUQuotas(machineType string) []string {
-	switch f := family(machineType); f {
-	case "N1", "E2", "F1", "G1", "CUSTOM":
-		return []string{"CPUS"}
-	default:
-		return []string{f + "_CPUS", perFamily + ":" + f}
-	}
 }

@@ -3,7 +3,6 @@ package strategy
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -25,11 +24,7 @@ const (
 // readChain gives the members, and the name of any that is still within its
 // start-up grace. It leaves e.own nil if the ledger cannot be used.
 func (e *evaluation) readChain(ctx context.Context) (members chain, awaited string) {
-	listed, _ := e.records.Groups(ctx) // The ledger logs its own faults.
-	records := map[string]*ledger.Group{}
-	for _, r := range listed {
-		records[r.Name] = r
-	}
+	records := e.readRecords(ctx)
 	known := e.memory.update(e, records)
 	for i, link := range e.Chain {
 		if known[i].record == nil && known[i].countedAt.IsZero() && e.memory.missed(e, link.Group) <= graceEvaluations {
@@ -44,9 +39,22 @@ func (e *evaluation) readChain(ctx context.Context) (members chain, awaited stri
 	e.ended("no record")
 	e.own = records[e.Group]
 	if awaited == "" {
-		e.logAbsences(known, records)
+		e.logAbsences(ctx, known)
 	}
 	return e.membersAt(e.now, known), awaited
+}
+
+// readRecords gives all that the ledger has or nothing, since a member whose
+// record alone cannot be read would soon be taken for gone.
+func (e *evaluation) readRecords(ctx context.Context) map[string]*ledger.Group {
+	records := map[string]*ledger.Group{}
+	for _, link := range e.Chain {
+		var err error
+		if records[link.Group], err = e.records.ReadGroup(ctx, link.Group); err != nil {
+			return nil // The ledger logs its own faults.
+		}
+	}
+	return records
 }
 
 // isCurrent reports whether the group's own record is being kept up. Its target
@@ -55,13 +63,12 @@ func (e *evaluation) isCurrent(own *ledger.Group) bool {
 	return own != nil && own.Fresh(e.now) && (own.Count == e.count || e.now.Sub(own.Written) < own.Interval)
 }
 
-func (e *evaluation) logAbsences(known []lastKnown, records map[string]*ledger.Group) {
+func (e *evaluation) logAbsences(ctx context.Context, known []lastKnown) {
 	for i, link := range e.Chain {
 		switch r, subject := known[i].record, "member "+link.Group; {
 		case r == nil:
-			others := slices.DeleteFunc(slices.Sorted(maps.Keys(records)), func(name string) bool { return position(e.Chain, name) >= 0 })
 			e.warnOnce(subject, "chain member has no record: it is misspelt, disabled or uses another ledger",
-				"member", link.Group, "nearest_group", settings.Nearest(link.Group, others))
+				"member", link.Group, "nearest_group", e.nearestGroup(ctx, link.Group))
 		case !r.Fresh(e.now):
 			e.warnOnce(subject, "chain member's record is stale: its policy is disabled or its agent is down",
 				"member", link.Group, "last_written", r.Written.UTC().Format(time.RFC3339))
@@ -69,6 +76,18 @@ func (e *evaluation) logAbsences(known []lastKnown, records map[string]*ledger.G
 			e.log.Info("chain member is back", "member", link.Group)
 		}
 	}
+}
+
+// nearestGroup suggests what a misspelt member was meant to be.
+func (e *evaluation) nearestGroup(ctx context.Context, name string) string {
+	listed, _ := e.records.RecentGroups(ctx) // The ledger logs its own faults.
+	var others []string
+	for _, r := range listed {
+		if position(e.Chain, r.Name) < 0 {
+			others = append(others, r.Name)
+		}
+	}
+	return settings.Nearest(name, others)
 }
 
 // membersAt reads the records as they stood at the given time.

@@ -87,12 +87,16 @@ func (a api) operation(ctx context.Context, name string) (*compute.Operation, er
 	return a.service.RegionOperations.Get(a.Project, a.Region, name).Context(ctx).Do()
 }
 
-func (a api) template(ctx context.Context, url string) (*compute.InstanceTemplate, error) {
+func (a api) instanceTemplate(ctx context.Context, url string) (*compute.InstanceTemplate, error) {
 	project := cmp.Or(segmentAfter(url, "projects"), a.Project)
 	if region := segmentAfter(url, "regions"); region != "" {
 		return a.service.RegionInstanceTemplates.Get(project, region, path.Base(url)).Context(ctx).Do()
 	}
 	return a.service.InstanceTemplates.Get(project, path.Base(url)).Context(ctx).Do()
+}
+
+func (a api) machineType(ctx context.Context, zone, name string) (*compute.MachineType, error) {
+	return a.service.MachineTypes.Get(a.Project, zone, name).Context(ctx).Do()
 }
 
 // segmentAfter reads a name from a full or partial resource URL.

@@ -2,12 +2,8 @@ package mig
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"strings"
-
-	"google.golang.org/api/googleapi"
+	"path"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
@@ -34,23 +30,33 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 	if _, err := p.listErrors(ctx); err != nil {
 		note("cannot list the group's errors, so some refusals will show only as timeouts: %v", p.refused(err))
 	}
-	if p.shape.err != nil {
-		note("cannot read the instance template, so the machine type was not checked and holds bind this pool alone: %v", p.shape.err)
+	t := p.templates[p.current]
+	if t == nil {
+		return findings
 	}
-	return append(findings, p.checkMachineType(ctx, seen)...)
+	if t.properties == nil {
+		note("cannot read the instance template, so the machine type was not checked and holds bind this pool alone: %v", t.err)
+		return findings
+	}
+	return append(findings, p.checkMachineType(ctx, path.Base(t.properties.MachineType))...)
 }
 
-func (p *pool) checkMachineType(ctx context.Context, seen provider.Observation) (findings []provider.Finding) {
-	for _, o := range seen.Offerings {
-		machineType, _, _ := strings.Cut(o.MachineType, "+")
-		if machineType == "" || strings.Contains(machineType, "custom") {
+// checkMachineType wants the type in every zone only if the group insists on using each.
+func (p *pool) checkMachineType(ctx context.Context, name string) (findings []provider.Finding) {
+	if isCustom(name) {
+		return nil
+	}
+	for _, zone := range p.layout.zones {
+		switch _, err := p.machineType(ctx, zone, name); {
+		case notFound(err):
+			findings = append(findings, provider.Finding{Fatal: true, Message: fmt.Sprintf("%s is not offered in %s", name, zone)})
+		case err != nil:
+			if !p.layout.even {
+				findings = nil
+			}
+			return append(findings, provider.Finding{Message: fmt.Sprintf("could not check that %s is offered: %v", name, p.refused(err))})
+		case !p.layout.even:
 			return nil
-		}
-		_, err := p.service.MachineTypes.Get(p.Project, o.Zone, machineType).Context(ctx).Do()
-		if reply, ok := errors.AsType[*googleapi.Error](err); ok && reply.Code == http.StatusNotFound {
-			findings = append(findings, provider.Finding{Fatal: true, Message: fmt.Sprintf("%s is not offered in %s", machineType, o.Zone)})
-		} else if err != nil {
-			return append(findings, provider.Finding{Message: fmt.Sprintf("could not check that %s is offered: %v", machineType, p.refused(err))})
 		}
 	}
 	return findings

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
@@ -30,8 +31,13 @@ var Driver = func() provider.Driver {
 	return driver
 }()
 
+// pingAfter is the silence after which a connection is tested, as in Google's
+// own transport. All calls share one, and TCP would keep a dead one for 15 minutes.
+const pingAfter = 31 * time.Second
+
 type cloud struct {
 	service *compute.Service
+	tokens  *tokens
 }
 
 func connect(env provider.Env) (provider.Cloud, error) {
@@ -47,19 +53,23 @@ func connect(env provider.Env) (provider.Cloud, error) {
 		return nil, err
 	}
 
-	transport := env.Wrap(cleanhttp.DefaultPooledTransport())
+	base := cleanhttp.DefaultPooledTransport()
+	base.HTTP2 = &http.HTTP2Config{SendPingTimeout: pingAfter}
+	transport := env.Wrap(base)
 	creds, err := findCredentials(key, &credentials.DetectOptions{
 		Scopes: []string{compute.CloudPlatformScope}, Client: &http.Client{Transport: transport}, DisableAsyncRefresh: true,
 	})
 	if err != nil {
 		return nil, err
 	}
+	tokens := &tokens{source: creds.TokenProvider}
+	creds.TokenProvider = tokens
 	client, err := httptransport.NewClient(&httptransport.Options{Credentials: creds, BaseRoundTripper: transport, DisableTelemetry: true})
 	if err != nil {
 		return nil, err
 	}
 	service, err := compute.NewService(context.Background(), append(options, option.WithHTTPClient(client))...)
-	return &cloud{service}, err
+	return &cloud{service, tokens}, err
 }
 
 // findCredentials takes a path or inline JSON. Its errors never repeat the
@@ -95,5 +105,5 @@ func (c *cloud) Pool(config provider.PoolConfig) (provider.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pool{api: api{c.service, group}}, nil
+	return &pool{api: api{c.service, group}, tokens: c.tokens, templates: map[string]*template{}}, nil
 }

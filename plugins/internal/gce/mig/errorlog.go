@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/api/compute/v1"
-
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -74,14 +72,14 @@ type logEntry struct {
 }
 
 // addLoggedErrors supplies the causes that the instances themselves do not show.
-func (p *pool) addLoggedErrors(ctx context.Context, group *compute.InstanceGroupManager, seen *provider.Observation) {
+func (p *pool) addLoggedErrors(ctx context.Context, seen *provider.Observation) {
 	unexplained := func(m provider.Member) bool {
 		slow := m.State == provider.Leaving && time.Since(p.waits[m.ID].since) > slowDelete
 		// A slot with a machine ID is in mid-attempt, or queued.
 		return slow || m.State == provider.Requested && m.MachineID == "" && len(m.Refusals) == 0
 	}
 	if time.Since(p.log.readAt) >= logInterval && slices.ContainsFunc(seen.Members, unexplained) {
-		p.readLog(ctx, group)
+		p.readLog(ctx)
 	}
 
 	for i := range seen.Members {
@@ -112,19 +110,13 @@ func (p *pool) logged(m *provider.Member) refusal.List {
 
 // readLog keeps what it has if the read fails. A slot that stays unexplained
 // is still caught by launch_timeout.
-func (p *pool) readLog(ctx context.Context, group *compute.InstanceGroupManager) {
+func (p *pool) readLog(ctx context.Context) {
 	p.log.readAt = time.Now()
 	entries, err := p.listErrors(ctx)
 	if err != nil {
 		return
 	}
 	p.log.latest = map[string]logEntry{}
-	note := func(id, timestamp string, e logEntry) {
-		if at, err := time.Parse(time.RFC3339, timestamp); err == nil && at.After(p.log.latest[id].at) {
-			e.at = at
-			p.log.latest[id] = e
-		}
-	}
 	for _, entry := range entries {
 		if entry == nil || entry.Error == nil {
 			continue
@@ -133,12 +125,8 @@ func (p *pool) readLog(ctx context.Context, group *compute.InstanceGroupManager)
 		if details := entry.InstanceActionDetails; details != nil && details.Instance != "" {
 			id, e.deleting = memberID(details.Instance), details.Action == "DELETING"
 		}
-		note(id, entry.Timestamp, e)
-	}
-	// A group that creates all of its VMs or none reports in its status instead.
-	if bulk := group.Status.BulkInstanceOperation; bulk != nil && bulk.InProgress && bulk.LastProgressCheck != nil && bulk.LastProgressCheck.Error != nil {
-		for _, e := range bulk.LastProgressCheck.Error.Errors {
-			note("", bulk.LastProgressCheck.Timestamp, logEntry{code: e.Code, message: e.Message})
+		if e.at, err = time.Parse(time.RFC3339, entry.Timestamp); err == nil && e.at.After(p.log.latest[id].at) {
+			p.log.latest[id] = e
 		}
 	}
 }

@@ -3,12 +3,10 @@ package mig
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"cloud.google.com/go/auth"
 	"google.golang.org/api/compute/v1"
 	"google.golang.org/api/googleapi"
 
@@ -18,13 +16,6 @@ import (
 
 // refused classifies the error of a call. One that got no answer stays as it is.
 func (p *pool) refused(err error) error {
-	if reply, ok := errors.AsType[*auth.Error](err); ok && reply.Response != nil {
-		class := classOfStatus(reply.Response.StatusCode)
-		if class == refusal.Config {
-			class = refusal.Permission
-		}
-		return refusal.List{{Class: class, Code: "TokenRefused", Message: fmt.Sprintf("%.300s", reply.Error())}}
-	}
 	reply, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
 		return err
@@ -44,6 +35,25 @@ func (p *pool) refused(err error) error {
 		list = append(list, r)
 	}
 	return list
+}
+
+// unreadable classifies the error of a read of the group. A 404 may also be
+// about the project, or come from something else at the endpoint.
+func (p *pool) unreadable(err error) error {
+	list, answered := errors.AsType[refusal.List](p.refused(err))
+	if !answered {
+		return err
+	}
+	for i, r := range list {
+		aboutAnother := strings.Contains(r.Message, "projects/") && !strings.Contains(r.Message, "/instanceGroupManagers/"+p.Name)
+		list[i].NoSuchPool = notFound(err) && r.Code == "notFound" && !aboutAnother
+	}
+	return list
+}
+
+func notFound(err error) bool {
+	reply, ok := errors.AsType[*googleapi.Error](err)
+	return ok && reply.Code == http.StatusNotFound
 }
 
 func classOfStatus(status int) refusal.Class {

@@ -1,28 +1,41 @@
 package mig
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
+// repairDelay is how long a VM may be dead, in a group that repairs, with no
+// repair in sight. When its action and isStable change is undocumented.
+const repairDelay = 2 * time.Minute
+
 func (p *pool) members(group *compute.InstanceGroupManager, instances []*compute.ManagedInstance) []provider.Member {
 	standby := group.TargetStoppedSize + group.TargetSuspendedSize
 	members := make([]provider.Member, 0, len(instances))
+	diedAt := map[string]time.Time{}
 	for _, instance := range instances {
-		// Neither standby VMs nor those queued by a resize request are part of targetSize.
-		if instance == nil || instance.Instance == "" {
-			continue
+		if instance.Instance == "" {
+			continue // A resize request has queued it.
 		}
 		if onStandby(instance, standby > 0) {
 			standby--
 			continue
 		}
-		members = append(members, p.member(group, instance))
+		m := p.member(group, instance)
+		if m.State == provider.Stopped && repairs(group) {
+			if diedAt[m.ID] = cmp.Or(p.diedAt[m.ID], time.Now()); time.Since(diedAt[m.ID]) < repairDelay {
+				m.State, m.Park = provider.Starting, true
+			}
+		}
+		members = append(members, m)
 	}
+	p.diedAt = diedAt
 	return members
 }
 
@@ -35,7 +48,8 @@ func onStandby(instance *compute.ManagedInstance, expected bool) bool {
 }
 
 func (p *pool) member(group *compute.InstanceGroupManager, instance *compute.ManagedInstance) provider.Member {
-	m := provider.Member{ID: memberID(instance.Instance), Weight: 1, Offering: p.offering(segmentAfter(instance.Instance, "zones"))}
+	offering := p.offeringFrom(templateOf(group, instance), segmentAfter(instance.Instance, "zones"))
+	m := provider.Member{ID: memberID(instance.Instance), Weight: 1, Offering: offering}
 	if instance.Id != 0 {
 		m.MachineID = strconv.FormatUint(instance.Id, 10)
 	}
@@ -49,10 +63,10 @@ func (p *pool) member(group *compute.InstanceGroupManager, instance *compute.Man
 		m.State, m.Keep = provider.Running, !oneOf(action, "NONE", "VERIFYING")
 	case oneOf(action, "CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"):
 		p.describeSlot(&m, group, instance)
-	case action == "NONE" && (group.Status.IsStable || !repairs(group)):
+	case action == "NONE":
 		m.State = provider.Stopped
 	default:
-		// It is being resumed or restarted, or has just died and will be recreated.
+		// It is being resumed or restarted.
 		m.State, m.Park = provider.Starting, true
 	}
 	return m
@@ -84,8 +98,11 @@ func (p *pool) describeSlot(m *provider.Member, group *compute.InstanceGroupMana
 	recreating := instance.CurrentAction == "RECREATING"
 	m.Park = m.Park || recreating || rollingOut(group) || group.Status.Autoscaler != ""
 	// Deleting a stateful slot can delete its disks.
-	stateful := group.Status.Stateful != nil && group.Status.Stateful.HasStatefulConfig || group.StatefulPolicy != nil
-	m.Keep = stateful && recreating || hasDisks(instance.PreservedStateFromConfig) || hasDisks(instance.PreservedStateFromPolicy)
+	m.Keep = stateful(group) && recreating || hasDisks(instance.PreservedStateFromConfig) || hasDisks(instance.PreservedStateFromPolicy)
+}
+
+func stateful(group *compute.InstanceGroupManager) bool {
+	return group.Status.Stateful != nil && group.Status.Stateful.HasStatefulConfig || group.StatefulPolicy != nil
 }
 
 func hasDisks(state *compute.PreservedState) bool { return state != nil && len(state.Disks) > 0 }

@@ -1,9 +1,9 @@
 package mig
 
 import (
-	"cmp"
 	"context"
 	"path"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,14 +15,25 @@ import (
 // pool is one managed instance group.
 type pool struct {
 	api
-	shape      shape
+	tokens *tokens
+
+	layout layout
+	// templates is by URL, and current is the URL of the one for new VMs.
+	templates  map[string]*template
+	current    string
 	autoscaler autoscaler
 
-	// last is the latest observation, and atRest whether it may be reused.
+	// last is the latest observation, and actions what the group was then doing.
+	// atRest is set if its members may be reused.
 	last       provider.Observation
+	actions    *compute.InstanceGroupManagerActionsSummary
 	atRest     bool
 	observedAt time.Time
 
+	// searches follows each slot that may move to another zone, by name.
+	searches map[string]*search
+	// diedAt is when each VM that awaits its repair was first seen dead, by member ID.
+	diedAt map[string]time.Time
 	// waits follows each slot that is being filled or emptied, by member ID.
 	waits map[string]*wait
 	log   errorLog
@@ -38,7 +49,8 @@ type pool struct {
 func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Observation, error) {
 	group, err := p.get(ctx)
 	if err != nil {
-		return provider.Observation{}, p.refused(err)
+		p.atRest = false
+		return provider.Observation{}, p.unreadable(err)
 	}
 	if group.Status == nil {
 		group.Status = &compute.InstanceGroupManagerStatus{}
@@ -48,37 +60,43 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		return provider.Observation{}, p.refused(err)
 	}
 
-	if p.atRest && group.Status.IsStable && !query.Fresh && seen.Size == p.last.Size && seen.Revision == p.last.Revision {
+	p.layout = p.layoutOf(group)
+	// isStable may lag behind the counts of actions.
+	unchanged := seen.Size == p.last.Size && seen.Revision == p.last.Revision && reflect.DeepEqual(group.CurrentActions, p.actions)
+	if p.atRest && group.Status.IsStable && unchanged && !query.Fresh {
 		seen.Members = p.last.Members
 	} else if err := p.readMembers(ctx, group, query, &seen); err != nil {
 		return provider.Observation{}, p.refused(err)
 	}
+	p.heedBulkMode(group, &seen)
 
-	zones := p.zones(group)
-	for _, zone := range zones {
+	for _, zone := range p.layout.zones {
 		seen.Offerings = append(seen.Offerings, p.offering(zone))
 	}
-	if !p.zonal() && rebalances(group) {
-		seen.Rebalances = zones
+	if p.layout.rebalances {
+		seen.Rebalances = p.layout.zones
 	}
 	seen.Rejected = p.followOperation(ctx, seen.Size)
-	p.last, p.observedAt = seen, time.Now()
+	p.last, p.actions, p.observedAt = seen, group.CurrentActions, time.Now()
 	return seen, nil
 }
 
 func (p *pool) readMembers(ctx context.Context, group *compute.InstanceGroupManager, query provider.Query, seen *provider.Observation) error {
-	p.readShape(ctx, soleTemplate(group))
 	instances, err := p.listInstances(ctx)
 	if err != nil {
 		return err
 	}
+	instances = slices.DeleteFunc(instances, func(instance *compute.ManagedInstance) bool { return instance == nil })
+	p.readTemplates(ctx, group, instances)
 	seen.Members = p.members(group, instances)
 	p.followWaits(query, seen.Members)
-	p.addLoggedErrors(ctx, group, seen)
+	p.addLoggedErrors(ctx, seen)
+	p.allowSearch(seen.Members)
 
 	// The two reads are not one snapshot, so the list must agree with the size.
 	p.atRest = group.Status.IsStable && len(seen.Members) == seen.Size &&
 		!slices.ContainsFunc(seen.Members, func(m provider.Member) bool { return m.State != provider.Running && m.State != provider.Stopped })
+	heedResizeRequest(instances, seen)
 	return nil
 }
 
@@ -88,23 +106,4 @@ func revision(group *compute.InstanceGroupManager) string {
 		revision += " " + path.Base(version.InstanceTemplate)
 	}
 	return revision
-}
-
-func (p *pool) zones(group *compute.InstanceGroupManager) []string {
-	if p.zonal() || group.DistributionPolicy == nil || len(group.DistributionPolicy.Zones) == 0 {
-		return []string{p.Zone}
-	}
-	var zones []string
-	for _, z := range group.DistributionPolicy.Zones {
-		zones = append(zones, path.Base(z.Zone))
-	}
-	return zones
-}
-
-// rebalances takes Google's defaults, which are to do so, for whatever is not stated.
-func rebalances(group *compute.InstanceGroupManager) bool {
-	if group.UpdatePolicy != nil && group.UpdatePolicy.InstanceRedistributionType != "" {
-		return group.UpdatePolicy.InstanceRedistributionType != "NONE"
-	}
-	return group.DistributionPolicy == nil || cmp.Or(group.DistributionPolicy.TargetShape, "EVEN") == "EVEN"
 }

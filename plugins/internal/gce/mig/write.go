@@ -39,17 +39,42 @@ func (p *pool) Withdraw(context.Context, provider.Removal) error { return errors
 
 // Terminate deletes VMs and empty slots alike, which lowers the group's size.
 func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
-	token := removal.Token
-	for members := range slices.Chunk(removal.Members, maxDeletes) {
-		ids := make([]string, len(members))
-		for i, m := range members {
-			ids[i] = m.ID
+	fetched, err := p.tokens.renew(ctx)
+	if err != nil {
+		return p.refused(err)
+	}
+	token, size, looked := removal.Token, removal.Size+len(removal.Members), !fetched
+	for batch := range slices.Chunk(removal.Members, maxDeletes) {
+		members := batch
+		if !looked {
+			if members, err = removal.Confirm(ctx, batch); err != nil {
+				return err
+			}
 		}
-		op, err := p.deleteInstances(ctx, ids, token)
-		if err := p.accept(op, err, removal.Size); err != nil {
-			return refusedDeletion(refusal.From(err))
+		// What is left of the set may be uneven, and the group would even it out.
+		if p.layout.rebalances && len(members) < len(batch) {
+			return refusal.List{{Class: refusal.Transient, Message: "a node was given work during the removal"}}
 		}
-		token = uuid.NewString()
+		size -= len(members)
+		if err := p.deleteMembers(ctx, members, token, size); err != nil {
+			return err
+		}
+		token, looked = uuid.NewString(), false
+	}
+	return nil
+}
+
+func (p *pool) deleteMembers(ctx context.Context, members []provider.Member, token string, size int) error {
+	if len(members) == 0 {
+		return nil
+	}
+	ids := make([]string, len(members))
+	for i, m := range members {
+		ids[i] = m.ID
+	}
+	op, err := p.deleteInstances(ctx, ids, token)
+	if err := p.accept(op, err, size); err != nil {
+		return refusedDeletion(refusal.From(err))
 	}
 	return nil
 }
