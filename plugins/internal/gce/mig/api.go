@@ -95,6 +95,13 @@ func (a api) instanceTemplate(ctx context.Context, url string) (*compute.Instanc
 	return a.service.InstanceTemplates.Get(project, path.Base(url)).Context(ctx).Do()
 }
 
+func (a api) getAutoscaler(ctx context.Context, name string) (*compute.Autoscaler, error) {
+	if a.zonal() {
+		return a.service.Autoscalers.Get(a.Project, a.Zone, name).Context(ctx).Do()
+	}
+	return a.service.RegionAutoscalers.Get(a.Project, a.Region, name).Context(ctx).Do()
+}
+
 func (a api) machineType(ctx context.Context, zone, name string) (*compute.MachineType, error) {
 	return a.service.MachineTypes.Get(a.Project, zone, name).Context(ctx).Do()
 }

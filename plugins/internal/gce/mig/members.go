@@ -96,7 +96,7 @@ func (p *pool) describeSlot(m *provider.Member, group *compute.InstanceGroupMana
 	// Deleting a rollout's replacement gives up capacity that the group had, and
 	// an autoscaler would only ask again.
 	recreating := instance.CurrentAction == "RECREATING"
-	m.Park = m.Park || recreating || rollingOut(group) || group.Status.Autoscaler != ""
+	m.Park = m.Park || recreating || rollingOut(group) || p.autoscaler.mayAct()
 	// Deleting a stateful slot can delete its disks.
 	m.Keep = stateful(group) && recreating || hasDisks(instance.PreservedStateFromConfig) || hasDisks(instance.PreservedStateFromPolicy)
 }

@@ -352,7 +352,7 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 		advice         string
 	}{
 		"on":         {want: 3, advice: "set its mode to OFF"},
-		"off":        {off: true, want: 6, advice: "is attached"},
+		"off":        {off: true, want: 6},
 		"unreadable": {stockRole: true, want: 3, advice: "grant compute.autoscalers.get"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -363,7 +363,11 @@ func TestAZonalGroupGrowsOnlyIfItsAutoscalerIsKnownToBeOff(t *testing.T) {
 				s.demand.set(6)
 				s.wait(2 * time.Minute)
 				s.settles(tc.want, time.Second)
-				assert.Len(s, s.Log.Lines("[warn]", tc.advice), 1)
+				if tc.advice == "" {
+					assert.Empty(s, s.Log.Lines("[warn]"))
+				} else {
+					assert.Len(s, s.Log.Lines("[warn]", tc.advice), 1)
+				}
 			})
 		})
 	}
