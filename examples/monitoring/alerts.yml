@@ -80,3 +80,84 @@ groups:
         annotations:
           summary: "The agent has stopped evaluating {{ $labels.group }}."
           description: "Its policy was removed or disabled, or no longer parses."
+
+      # Of the conditions, only this one can cost work.
+      - alert: CapacityTwoWriters
+        expr: |
+          max by (job, driver, group) (
+            max_over_time(nomad_autoscaler_capacity_conditions{kind="other_agent"}[5m])
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "Another agent is scaling {{ $labels.group }}."
+          description: "Agents that share no ledger can end each other's working nodes. Stop one, or give both the same ledger."
+
+      - alert: CapacityMachinesUnusable
+        expr: |
+          max by (job, driver, group, pool, kind) (
+            nomad_autoscaler_capacity_conditions{kind=~"node_down|never_joined|unclaimed"}
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pool {{ $labels.pool }} of {{ $labels.group }} has machines that run and take no work ({{ $labels.kind }})."
+          description: "The plugin's status command names them."
+
+      - alert: CapacityGuardrailTripped
+        expr: |
+          max by (job, driver, group, pool, kind) (
+            max_over_time(nomad_autoscaler_capacity_conditions{kind=~"overshoot_capped|churn_capped"}[5m])
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "A cap is holding back pool {{ $labels.pool }} of {{ $labels.group }} ({{ $labels.kind }})."
+          description: "The cloud, or something else that scales the pool, is not doing as asked. The plugin's status command says more."
+
+      - alert: CapacityLeaseContested
+        expr: |
+          max by (job, driver, group) (
+            nomad_autoscaler_capacity_conditions{kind="lease_held_elsewhere"}
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Two agents evaluate {{ $labels.group }}, and one of them waits for the lease."
+          description: "Only the holder scales. Remove the policy from the other, unless it is meant to stand by."
+
+      - alert: CapacityRemovalWaiting
+        expr: |
+          max by (job, driver, group, pool, kind) (
+            nomad_autoscaler_capacity_conditions{kind=~"cordoned|waiting_for_batch"}
+          )
+        for: 12h
+        labels:
+          severity: info
+        annotations:
+          summary: "Pool {{ $labels.pool }} of {{ $labels.group }} has had nodes that take no new work for 12 hours ({{ $labels.kind }})."
+          description: "The plugin's status command names them."
+
+      # Every other kind. Some last only a moment, so each is kept for five minutes.
+      - alert: CapacityNotice
+        expr: |
+          max by (job, driver, group, kind) (
+            max_over_time(nomad_autoscaler_capacity_conditions{kind!~"other_agent|node_down|never_joined|unclaimed|overshoot_capped|churn_capped|lease_held_elsewhere|cordoned|waiting_for_batch"}[5m])
+          )
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.group }} reports {{ $labels.kind }}."
+          description: "The target is dealing with it. The plugin's status command says how."
+
+      - alert: CapacityPolicyRejected
+        expr: |
+          max by (job, driver, group) (nomad_autoscaler_capacity_policy_rejected)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A policy of {{ $labels.group }} is not scaling, because its target block was rejected."
+          description: "The agent's log has the cause, and so has the plugin's validate command."

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
 )
 
 // loopKey keeps a dry run apart from the group that it may be a copy of.
@@ -11,6 +13,8 @@ type loopKey struct {
 	name   string
 	dryRun bool
 }
+
+func (k loopKey) series() telemetry.Group { return telemetry.Group{Name: k.name, DryRun: k.dryRun} }
 
 // clashError says that two policies are at odds over a pool or a name. Each
 // would take the other's writes for an operator's, and chase them.
@@ -90,7 +94,7 @@ func (p *Plugin) retire(l *loop) bool {
 	defer p.mu.Unlock()
 	if l.callers == 0 {
 		delete(p.loops, l.key)
-		p.metrics.Forget(l.key.name)
+		p.metrics.Forget(l.key.series())
 	}
 	return l.callers == 0
 }

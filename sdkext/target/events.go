@@ -17,17 +17,17 @@ func (l *loop) report(e event.Event) {
 	}
 	switch metrics := l.plugin.metrics; e := e.(type) {
 	case event.Refused:
-		metrics.Refused(l.key.name, e.Hold.Pool, e.Hold.Refusal)
+		metrics.Refused(l.key.series(), e.Hold.Pool, e.Hold.Refusal)
 	case event.CallFailed:
 		if e.Call != event.Tidy {
-			metrics.Refused(l.key.name, e.Pool, e.Cause)
+			metrics.Refused(l.key.series(), e.Pool, e.Cause)
 		}
 	case event.Requested:
 		if e.Shifted {
-			metrics.Shifted(l.key.name, e.Pool, e.Units)
+			metrics.Shifted(l.key.series(), e.Pool, e.Units)
 		}
 	case event.DrainStarted:
-		metrics.Drained(l.key.name, e.Pool)
+		metrics.Drained(l.key.series(), e.Pool)
 	}
 }
 

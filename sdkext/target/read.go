@@ -20,7 +20,7 @@ func (l *loop) readNomad(ctx context.Context, step *plan.ReadNomad) {
 	step.Reading = l.backend.cluster.Read(ctx, l.policy.nodes, step.EveryNode)
 	step.Reading.At = time.Now()
 	if step.Reading.Err == nil {
-		l.plugin.metrics.NomadRead(l.key.name)
+		l.plugin.metrics.NomadRead(l.key.series())
 	}
 }
 
@@ -34,7 +34,7 @@ func (l *loop) readPools(ctx context.Context, step *plan.ReadPools) {
 	})
 	for i, r := range step.Pools {
 		if r.Reading.Err = errs[i]; errs[i] == nil {
-			l.plugin.metrics.PoolRead(l.key.name, r.Name)
+			l.plugin.metrics.PoolRead(l.key.series(), r.Name)
 		}
 	}
 }

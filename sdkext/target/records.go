@@ -38,7 +38,7 @@ func (l *loop) publish(ctx context.Context, step *plan.Publish) {
 
 func (l *loop) record(s plan.Summary) ledger.Group {
 	record := ledger.Group{
-		Name: l.key.name, Driver: l.plugin.driver.Name, Interval: l.policy.interval(), NotReady: s.NotReady,
+		Name: l.key.name, DryRun: l.key.dryRun, Driver: l.plugin.driver.Name, Interval: l.policy.interval(), NotReady: s.NotReady,
 		Goal: s.Goal, Counts: ledger.Counts(s.Counts), Room: s.Room, QuotaPriority: l.policy.plan.QuotaPriority,
 		Holds: s.Holds, Blocked: s.Blocked,
 	}

@@ -19,6 +19,20 @@ const (
 // plausibleCode keeps out a message that was mistaken for a code.
 var plausibleCode = regexp.MustCompile(`^[\w.:-]{1,80}$`)
 
+// Group names a group's series. A dry run may have the name of a live group.
+type Group struct {
+	Name   string
+	DryRun bool
+}
+
+// emitter gives the one for the group's series.
+func (g Group) emitter(emit emitter) emitter {
+	if !g.DryRun {
+		return emit
+	}
+	return func(m *metric, value float64, labels ...string) { emit(m.ofDryRun, value, labels...) }
+}
+
 type group struct {
 	// record is nil until the first Report.
 	record      *ledger.Group
@@ -44,7 +58,7 @@ type history struct {
 // active says whether the agent still evaluates its policy.
 func (r *Recorder) Report(record ledger.Group, active bool) {
 	r.update(func() {
-		g := r.group(record.Name)
+		g := r.group(Group{record.Name, record.DryRun})
 		g.record, g.active = new(record), active
 		pools := make(map[string]*pool, len(record.Pools))
 		for _, p := range record.Pools {
@@ -59,38 +73,38 @@ func (r *Recorder) Report(record ledger.Group, active bool) {
 }
 
 // Forget removes the series of a group.
-func (r *Recorder) Forget(group string) {
+func (r *Recorder) Forget(group Group) {
 	r.update(func() { delete(r.groups, group) })
 }
 
 // NomadRead notes a good read of the group's nodes.
-func (r *Recorder) NomadRead(group string) {
+func (r *Recorder) NomadRead(group Group) {
 	r.update(func() { r.group(group).nomadReadAt = time.Now() })
 }
 
 // PoolRead notes a good read of a pool.
-func (r *Recorder) PoolRead(group, pool string) {
+func (r *Recorder) PoolRead(group Group, pool string) {
 	r.update(func() { r.group(group).pool(pool).readAt = time.Now() })
 }
 
 // Refused counts one burst of errors.
-func (r *Recorder) Refused(group, pool string, refused refusal.Refusal) {
+func (r *Recorder) Refused(group Group, pool string, refused refusal.Refusal) {
 	r.update(func() { r.group(group).pool(pool).note(refused, time.Now()).refusals++ })
 }
 
 // Shifted counts capacity that was asked of the pool because another was held.
-func (r *Recorder) Shifted(group, pool string, units int) {
+func (r *Recorder) Shifted(group Group, pool string, units int) {
 	r.update(func() { r.group(group).pool(pool).shifted += units })
 }
 
 // Drained counts a drain that began.
-func (r *Recorder) Drained(group, pool string) {
+func (r *Recorder) Drained(group Group, pool string) {
 	r.update(func() { r.group(group).pool(pool).drains++ })
 }
 
 // group and pool start the age of a read at once, so that it also grows for
 // what has never been readable.
-func (r *Recorder) group(name string) *group {
+func (r *Recorder) group(name Group) *group {
 	if r.groups[name] == nil {
 		r.groups[name] = &group{nomadReadAt: time.Now(), pools: map[string]*pool{}}
 	}
@@ -137,7 +151,11 @@ func (g *group) emit(name string, emit emitter) {
 	emit(blocked, oneIf(r.Blocked != nil && r.Blocked.Active(now)), name)
 	emit(goal, float64(r.Goal), name)
 	emit(shortfall, float64(r.Shortfall()), name)
-	emit(nomadReadAge, now.Sub(g.nomadReadAt).Seconds(), name)
+	// A group that waits for its lease has no pools, and reads nothing.
+	if len(r.Pools) > 0 {
+		emit(nomadReadAge, now.Sub(g.nomadReadAt).Seconds(), name)
+	}
+	emitConditions(name, r.Conditions, emit)
 
 	for _, state := range r.Pools {
 		p := g.pool(state.Name)
@@ -154,6 +172,17 @@ func (g *group) emit(name string, emit emitter) {
 		emitPool(shifted, float64(p.shifted))
 		emitPool(drains, float64(p.drains))
 		p.emitRefusals(now, state.Name, r.Holds, emitPool)
+	}
+}
+
+func emitConditions(group string, standing []ledger.Condition, emit emitter) {
+	type series struct{ pool, kind string }
+	machines := map[series]int{}
+	for _, c := range standing {
+		machines[series{c.Pool, c.Kind}] += c.Count
+	}
+	for s, count := range machines {
+		emit(conditions, float64(max(1, count)), group, s.pool, s.kind)
 	}
 }
 

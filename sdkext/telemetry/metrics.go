@@ -20,6 +20,8 @@ var (
 	goal         = gauge("goal", byGroup, "Capacity last asked for.")
 	shortfall    = gauge("shortfall", byGroup, "Part of the goal that is neither there nor on its way.")
 	nomadReadAge = gauge("nomad_read_age_seconds", byGroup, "Time since Nomad's nodes were last read.")
+	conditions   = gauge("conditions", []string{"group", "pool", "kind"}, "Machines that a standing condition concerns, and at least 1.")
+	rejected     = gauge("policy_rejected", byGroup, "1 if the target cannot use the policy's target block.")
 
 	counted     = gauge("counted", byPool, "Capacity that exists or is credibly on its way.")
 	running     = gauge("running", byPool, "Capacity that runs.")
@@ -48,6 +50,8 @@ type metric struct {
 	kind   prometheus.ValueType
 	labels []string
 	desc   *prometheus.Desc
+	// ofDryRun is the same under a name that no alert or sum over live groups takes in.
+	ofDryRun *metric
 }
 
 func gauge(name string, labels []string, help string) *metric {
@@ -60,8 +64,11 @@ func counter(name string, labels []string, help string) *metric {
 
 // newMetric adds the driver, so that plugins can share a statsd server.
 func newMetric(name string, kind prometheus.ValueType, labels []string, help string) *metric {
-	name, labels = namespace+"_"+name, append([]string{"driver"}, labels...)
-	return &metric{name, kind, labels, prometheus.NewDesc(name, help, labels, nil)}
+	labels = append([]string{"driver"}, labels...)
+	named := func(name string, ofDryRun *metric) *metric {
+		return &metric{name, kind, labels, prometheus.NewDesc(name, help, labels, nil), ofDryRun}
+	}
+	return named(namespace+"_"+name, named(namespace+"_dry_run_"+name, nil))
 }
 
 func oneIf(condition bool) float64 {

@@ -93,16 +93,16 @@ func TestStatsdGetsIncrementsAndAZeroForWhatIsGone(t *testing.T) {
 	record := batch("spot")
 	record.Name = "gce:a.b/c|d"
 	r.Report(record, true)
-	r.Shifted(record.Name, "spot", 3)
+	r.Shifted(Group{Name: record.Name}, "spot", 3)
 	plain.readUntil(namespace + "_shifted_total.fake.gce_a_b_c_d.spot:3|c\n")
 	tagged.readUntil(namespace + "_shifted_total:3|c|#driver:fake,group:gce:a.b/c_d,pool:spot")
 
-	r.Shifted(record.Name, "spot", 2)
+	r.Shifted(Group{Name: record.Name}, "spot", 2)
 	plain.readUntil("_shifted_total.fake.gce_a_b_c_d.spot:2|c\n")
 	call(r, "cloud", answer{status: 200})
 	plain.readUntil(namespace + "_api_call_duration.fake.cloud.ok:")
 
-	r.Forget(record.Name)
+	r.Forget(Group{Name: record.Name})
 	r.Close()
 	plain.readUntil("_goal.fake.gce_a_b_c_d:0|g\n")
 }

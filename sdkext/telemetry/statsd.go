@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -132,7 +133,7 @@ func (p *pusher) series(name string, labels, values []string) (string, []string)
 		if p.tagged {
 			tags = append(tags, labels[i]+":"+unsafeInTags.ReplaceAllString(value, "_"))
 		} else {
-			name += "." + unsafeInNames.ReplaceAllString(value, "_")
+			name += "." + unsafeInNames.ReplaceAllString(cmp.Or(value, "_"), "_")
 		}
 	}
 	return name, tags

@@ -66,11 +66,12 @@ type Recorder struct {
 	configuring sync.Mutex
 	sinks       map[string]*sink
 
-	mu      sync.Mutex
-	on      bool
-	groups  map[string]*group
-	checked map[string]*checked
-	calls   map[callKey]int
+	mu       sync.Mutex
+	on       bool
+	groups   map[Group]*group
+	rejected map[Group]rejection
+	checked  map[string]*checked
+	calls    map[callKey]int
 	// timings has a queue for each statsd sink, by key.
 	timings map[string]chan timing
 }
@@ -79,7 +80,8 @@ type Recorder struct {
 func New(driver string, log hclog.Logger) *Recorder {
 	return &Recorder{
 		driver: driver, log: log, latency: newLatency(), sinks: map[string]*sink{},
-		groups: map[string]*group{}, checked: map[string]*checked{}, calls: map[callKey]int{}, timings: map[string]chan timing{},
+		groups: map[Group]*group{}, rejected: map[Group]rejection{},
+		checked: map[string]*checked{}, calls: map[callKey]int{}, timings: map[string]chan timing{},
 	}
 }
 
@@ -102,8 +104,10 @@ func (r *Recorder) Configure(block map[string]string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.timings, func(key string, _ chan timing) bool { return r.sinks[key] == nil })
+	r.forgetRejectedAtReload()
 	if r.on = len(r.sinks) > 0; !r.on {
 		clear(r.groups)
+		clear(r.rejected)
 		clear(r.checked)
 	}
 }
@@ -145,8 +149,9 @@ func (r *Recorder) samples() []sample {
 		emit(apiCalls, float64(count), key.service, key.outcome)
 	}
 	for name, g := range r.groups {
-		g.emit(name, emit)
+		g.emit(name.Name, name.emitter(emit))
 	}
+	r.emitRejected(emit)
 	r.forgetSilentChecks()
 	for name, c := range r.checked {
 		c.emit(name, emit)

@@ -63,8 +63,8 @@ func TestWithoutASinkNothingIsKeptOrStarted(t *testing.T) {
 	record := batch("spot")
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		r.Report(record, true)
-		r.PoolRead("batch", "spot")
-		r.Refused("batch", "spot", quota)
+		r.PoolRead(Group{Name: "batch"}, "spot")
+		r.Refused(Group{Name: "batch"}, "spot", quota)
 		r.Decided(Decision{Group: "batch"})
 	}))
 	assert.Equal(t, map[string]float64{"up": 1}, values(r))
@@ -76,11 +76,11 @@ func TestHoldsAndAgesFollowTheClockWithoutAReport(t *testing.T) {
 		r, record := recording(), batch("spot", "standard")
 		record.Holds = []refusal.Hold{{Refusal: quota, Pool: "spot", At: time.Now(), Until: time.Now().Add(time.Minute)}}
 		record.Blocked = &record.Holds[0]
-		r.Refused("batch", "spot", quota)
+		r.Refused(Group{Name: "batch"}, "spot", quota)
 		r.Report(record, true)
 
 		time.Sleep(20 * time.Second)
-		r.PoolRead("batch", "spot")
+		r.PoolRead(Group{Name: "batch"}, "spot")
 		assert.Subset(t, values(r), map[string]float64{
 			"shortfall batch": 4, "blocked batch": 1, "nomad_read_age_seconds batch": 20,
 			"holds batch spot quota QUOTA_EXCEEDED": 1, "refusals_total batch spot quota QUOTA_EXCEEDED": 1,
@@ -108,29 +108,29 @@ func TestAHoldFromBeforeARestartIsShown(t *testing.T) {
 func TestSeriesLeaveWithTheirPoolAndGroup(t *testing.T) {
 	r := recording()
 	r.Report(batch("spot", "standard"), true)
-	r.Shifted("batch", "standard", 3)
-	r.Drained("batch", "spot")
+	r.Shifted(Group{Name: "batch"}, "standard", 3)
+	r.Drained(Group{Name: "batch"}, "spot")
 	assert.Subset(t, values(r), map[string]float64{"shifted_total batch standard": 3, "drains_total batch spot": 1})
 
 	r.Report(batch("standard"), true)
 	assert.NotContains(t, values(r), "drains_total batch spot")
-	assert.Len(t, r.groups["batch"].pools, 1)
+	assert.Len(t, r.groups[Group{Name: "batch"}].pools, 1)
 
-	r.Forget("batch")
+	r.Forget(Group{Name: "batch"})
 	assert.Equal(t, map[string]float64{"up": 1}, values(r))
 }
 
 func TestCodesAreBoundedAndKeepTheirClass(t *testing.T) {
 	r := recording()
 	r.Report(batch("spot"), true)
-	r.Refused("batch", "spot", refusal.Refusal{Class: refusal.Transient})
-	r.Refused("batch", "spot", refusal.Refusal{Class: refusal.Config, Code: "request 17 went wrong"})
+	r.Refused(Group{Name: "batch"}, "spot", refusal.Refusal{Class: refusal.Transient})
+	r.Refused(Group{Name: "batch"}, "spot", refusal.Refusal{Class: refusal.Config, Code: "request 17 went wrong"})
 	for i := range 1000 {
-		r.Refused("batch", "spot", refusal.Refusal{Class: refusal.Unknown, Code: fmt.Sprint("E", i)})
+		r.Refused(Group{Name: "batch"}, "spot", refusal.Refusal{Class: refusal.Unknown, Code: fmt.Sprint("E", i)})
 	}
-	r.Refused("batch", "spot", quota)
+	r.Refused(Group{Name: "batch"}, "spot", quota)
 
-	assert.Len(t, r.groups["batch"].pools["spot"].causes, maxCauses+2)
+	assert.Len(t, r.groups[Group{Name: "batch"}].pools["spot"].causes, maxCauses+2)
 	assert.Subset(t, values(r), map[string]float64{
 		"refusals_total batch spot transient none": 1, "refusals_total batch spot config other": 1,
 		"refusals_total batch spot unknown other": 1002 - maxCauses, "refusals_total batch spot quota other": 1,

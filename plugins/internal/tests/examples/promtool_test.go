@@ -29,8 +29,9 @@ func TestIntegrationAlertsFireWhenTheyShould(t *testing.T) {
 	// Opening the files lets the test cache see that they have changed.
 	readFile(t, alertsFile)
 	readFile(t, "testdata/alerts_test.yml")
+	readFile(t, "testdata/conditions_test.yml")
 	promtool(t, "check", "rules", alertsFile)
-	promtool(t, "test", "rules", "testdata/alerts_test.yml")
+	promtool(t, "test", "rules", "testdata/alerts_test.yml", "testdata/conditions_test.yml")
 }
 
 func TestIntegrationDashboardQueriesParse(t *testing.T) {

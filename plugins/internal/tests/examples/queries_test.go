@@ -102,6 +102,18 @@ type addressLog struct {
 
 func (l addressLog) Info(_ string, fields ...any) { l.address <- fields[1].(string) }
 
+// conditionKinds gives those that the runbook explains.
+func conditionKinds(t *testing.T) (kinds []string) {
+	t.Helper()
+	_, section, _ := strings.Cut(string(readFile(t, root+"docs/runbook.md")), "## Conditions")
+	section, _, _ = strings.Cut(section, "\n## ")
+	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)`").FindAllStringSubmatch(section, -1) {
+		kinds = append(kinds, row[1])
+	}
+	require.NotEmpty(t, kinds)
+	return kinds
+}
+
 // scrape gives the page of a recorder to which everything has happened.
 func scrape(t *testing.T) string {
 	t.Helper()
@@ -109,10 +121,15 @@ func scrape(t *testing.T) string {
 	r := telemetry.New("gce-mig", log)
 	defer r.Close()
 	r.Configure(map[string]string{"metrics_address": "127.0.0.1:0"})
-	r.Report(ledger.Group{Name: "batch", Pools: []ledger.Pool{{Name: "spot"}}}, true)
+	record := ledger.Group{Name: "batch", Pools: []ledger.Pool{{Name: "spot"}}}
+	for _, kind := range conditionKinds(t) {
+		record.Conditions = append(record.Conditions, ledger.Condition{Kind: kind})
+	}
+	r.Report(record, true)
+	r.Rejected(telemetry.Group{Name: "broken"}, 0)
 	r.Decided(telemetry.Decision{Group: "batch"})
 	for _, class := range []refusal.Class{refusal.Quota, refusal.Config, refusal.Permission} {
-		r.Refused("batch", "spot", refusal.Refusal{Class: class})
+		r.Refused(telemetry.Group{Name: "batch"}, "spot", refusal.Refusal{Class: class})
 	}
 	get := func(transport http.RoundTripper, url string) string {
 		response, err := (&http.Client{Transport: transport, Timeout: time.Minute}).Get(url)

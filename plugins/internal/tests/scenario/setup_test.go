@@ -179,10 +179,14 @@ func cordoned(n fakenomad.Node) bool { return !n.Eligible && n.Status == "ready"
 
 func (s *setup) calls(op string) int { return s.world.Count(cloudtest.Match{Op: op}) }
 
-func (s *setup) record(group string) *ledger.Group {
+func (s *setup) ledger() *ledger.Ledger {
 	records, err := ledger.Open(s.Block(), hclog.NewNullLogger(), func(http.RoundTripper) http.RoundTripper { return s.world })
 	require.NoError(s, err)
-	record := records.Group(s.Context(), group)
+	return records
+}
+
+func (s *setup) record(group string) *ledger.Group {
+	record := s.ledger().Group(s.Context(), group)
 	require.NotNil(s, record)
 	return record
 }

@@ -1,0 +1,108 @@
+# Run with: promtool test rules conditions_test.yml
+rule_files:
+  - ../../../../../examples/monitoring/alerts.yml
+
+tests:
+  - name: a second writer pages at once, and one that waits for the lease only warns
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", kind="other_agent"}
+        values: 1 stale
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", kind="lease_held_elsewhere"}
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CapacityTwoWriters
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: Another agent is scaling batch.
+              description: Agents that share no ledger can end each other's working nodes. Stop one, or give both the same ledger.
+      - {eval_time: 7m, alertname: CapacityTwoWriters}
+      - {eval_time: 9m, alertname: CapacityLeaseContested}
+      - eval_time: 11m
+        alertname: CapacityLeaseContested
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: Two agents evaluate batch, and one of them waits for the lease.
+              description: Only the holder scales. Remove the policy from the other, unless it is meant to stand by.
+      - {eval_time: 1m, alertname: CapacityNotice}
+
+  - name: a node that stays down warns, and a machine that joins late does not
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="node_down"}
+        values: 2x20
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="never_joined"}
+        values: 1x5 stale
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CapacityMachinesUnusable}
+      - eval_time: 16m
+        alertname: CapacityMachinesUnusable
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot, kind: node_down}
+            exp_annotations:
+              summary: Pool spot of batch has machines that run and take no work (node_down).
+              description: The plugin's status command names them.
+
+  - name: a cap warns at once, but not in a dry run
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="churn_capped"}
+        values: 1x5
+      - series: nomad_autoscaler_capacity_dry_run_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="overshoot_capped"}
+        values: 1x5
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CapacityGuardrailTripped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot, kind: churn_capped}
+            exp_annotations:
+              summary: A cap is holding back pool spot of batch (churn_capped).
+              description: The cloud, or something else that scales the pool, is not doing as asked. The plugin's status command says more.
+
+  - name: batch work may keep a node for hours
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="waiting_for_batch"}
+        values: 1x800
+    alert_rule_test:
+      - {eval_time: 11h, alertname: CapacityRemovalWaiting}
+      - eval_time: 13h
+        alertname: CapacityRemovalWaiting
+        exp_alerts:
+          - exp_labels: {severity: info, job: a, driver: aws-asg, group: batch, pool: spot, kind: waiting_for_batch}
+            exp_annotations:
+              summary: Pool spot of batch has had nodes that take no new work for 12 hours (waiting_for_batch).
+              description: The plugin's status command names them.
+
+  - name: any other kind is a notice
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="kept_at_last_look"}
+        values: 1 stale
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: CapacityNotice
+        exp_alerts:
+          - exp_labels: {severity: info, job: a, driver: aws-asg, group: batch, kind: kept_at_last_look}
+            exp_annotations:
+              summary: batch reports kept_at_last_look.
+              description: The target is dealing with it. The plugin's status command says how.
+      - {eval_time: 7m, alertname: CapacityNotice}
+
+  - name: a rejected policy pages
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_policy_rejected{job="a", driver="aws-asg", group="batch"}
+        values: 1x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CapacityPolicyRejected}
+      - eval_time: 6m
+        alertname: CapacityPolicyRejected
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: A policy of batch is not scaling, because its target block was rejected.
+              description: The agent's log has the cause, and so has the plugin's validate command.
