@@ -74,3 +74,22 @@ func unansweredClass(err error) refusal.Class {
 func Misconfigured(format string, args ...any) refusal.List {
 	return refusal.List{{Class: refusal.Config, Message: fmt.Sprintf(format, args...)}}
 }
+
+// NoSuchPool is the error of a read to which AWS has said that the pool does not exist.
+func NoSuchPool(format string, args ...any) refusal.List {
+	refused := Misconfigured(format, args...)
+	refused[0].NoSuchPool = true
+	return refused
+}
+
+// NoInstance is well formed and names no instance. A call on it changes nothing,
+// and shows whether such calls are allowed and answered.
+const NoInstance = "i-00000000000000000"
+
+// Denial gives the error if it is for want of permission, and otherwise nil.
+func Denial(err error) error {
+	if refused := Refusals(err); refused.Has(refusal.Permission) {
+		return refused
+	}
+	return nil
+}

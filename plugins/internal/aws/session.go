@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -61,7 +62,15 @@ func DefaultRegion() string {
 
 // Session is one identity in one account.
 type Session struct {
-	config awssdk.Config
+	identity catalog.Credentials
+	wrap     func(http.RoundTripper) http.RoundTripper
+	// home is the configuration of the agent's own region.
+	home awssdk.Config
+
+	mu sync.Mutex
+	// regions have credentials of their own, since a role must be assumed through
+	// an STS of its partition, and the agent's region may be only a default.
+	regions map[string]awssdk.Config
 }
 
 // WithConnect completes a driver from package catalog.
@@ -79,26 +88,55 @@ func WithConnect(driver provider.Driver, open func(*Session) provider.Cloud) pro
 // Connect prepares credentials, but fetches none.
 func Connect(env provider.Env) (*Session, error) {
 	block := env.Settings
-	identity, region := catalog.ParseCredentials(block), Region(block)
-	if err := block.Err(); err != nil {
+	s, region := &Session{identity: catalog.ParseCredentials(block), wrap: env.Wrap}, Region(block)
+	err := block.Err()
+	if err != nil {
 		return nil, err
 	}
-
-	cfg, metadata, err := load(region, env.Wrap)
-	if err != nil {
+	if s.home, err = s.prepare(region); err != nil {
 		return nil, fmt.Errorf("cannot load the AWS configuration: %w", err)
 	}
+	s.regions = map[string]awssdk.Config{region: s.home}
+	return s, nil
+}
+
+func (s *Session) prepare(region string) (awssdk.Config, error) {
+	cfg, metadata, err := load(region, s.wrap)
+	if err != nil {
+		return cfg, err
+	}
+	id := s.identity
 	switch {
-	case identity.Static:
-		cfg.Credentials = credentials.NewStaticCredentialsProvider(identity.KeyID, identity.Secret, identity.Token)
-	case identity.InstanceRole:
+	case id.Static:
+		cfg.Credentials = credentials.NewStaticCredentialsProvider(id.KeyID, id.Secret, id.Token)
+	case id.InstanceRole:
 		cfg.Credentials = awssdk.NewCredentialsCache(ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = metadata }))
 	}
-	if identity.RoleARN != "" {
-		cfg.Credentials = awssdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), identity.RoleARN,
-			func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = roleSessionName }))
+	if id.RoleARN != "" {
+		cfg.Credentials = awssdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), id.RoleARN,
+			func(o *stscreds.AssumeRoleOptions) {
+				o.RoleSessionName = roleSessionName
+				if id.ExternalID != "" {
+					o.ExternalID = &id.ExternalID
+				}
+			}))
 	}
-	return &Session{config: cfg}, nil
+	return cfg, nil
+}
+
+func (s *Session) in(region string) awssdk.Config {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cfg, ok := s.regions[region]; ok {
+		return cfg
+	}
+	cfg, err := s.prepare(region)
+	if err != nil {
+		// The files have changed since Connect read them. What it read still holds.
+		return s.home
+	}
+	s.regions[region] = cfg
+	return cfg
 }
 
 // load reads the SDK's configuration twice: once for the transport that it
@@ -155,7 +193,7 @@ func sendThrough(client *http.Client) func(*middleware.Stack) error {
 // Config configures a client that never retries: a termination that the SDK
 // repeated unseen could lower a group's size twice. Reads opt in to ReadRetryer.
 func (s *Session) Config(region string) awssdk.Config {
-	cfg := s.config.Copy()
+	cfg := s.in(region).Copy()
 	cfg.Region = region
 	cfg.Retryer = func() awssdk.Retryer { return awssdk.NopRetryer{} }
 	cfg.RetryMaxAttempts = 0

@@ -91,8 +91,10 @@ func iamConditionHolds(operator string, wanted iamValues, actual []string) bool 
 // resources lists what the call touches, if IAM can tell.
 func (c *awsCall) resources() []iamResource {
 	switch {
-	case c.policy.statements == nil, strings.HasPrefix(c.action, "Describe"):
+	case c.policy.statements == nil:
 		return nil
+	case strings.HasPrefix(c.action, "Describe"):
+		return []iamResource{{"*", map[string][]string{"aws:RequestedRegion": {c.name}}}}
 	case c.service == ServiceAutoScaling:
 		return c.groupResources()
 	case c.action == "ModifyFleet":

@@ -150,6 +150,15 @@ func (g group) markets() []refusal.Market {
 	}
 }
 
+// split is nil unless the group keeps both markets in a ratio.
+func (g group) split() *provider.Split {
+	if len(g.markets()) < 2 {
+		return nil
+	}
+	d := g.MixedInstancesPolicy.InstancesDistribution
+	return &provider.Split{Market: refusal.OnDemand, Base: int(awssdk.ToInt32(d.OnDemandBaseCapacity)), Percent: int(*d.OnDemandPercentageAboveBaseCapacity)}
+}
+
 // offerings takes the pool, account and region from base.
 func (g group) offerings(base refusal.Offering) []refusal.Offering {
 	var instanceTypes []string

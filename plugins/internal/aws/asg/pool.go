@@ -32,12 +32,15 @@ type pool struct {
 	last       group
 	activities activities
 	refresh    refresh
+	hooks      hooks
 	protection protection
 	// terminated holds when AWS accepted each recent termination.
 	terminated map[string]time.Time
 	// raisedTo is the size that Tidy has asked for, until a reading shows it.
 	raisedTo   int
 	decrements decrements
+	// terminationDeniedAt is when IAM last denied a termination.
+	terminationDeniedAt time.Time
 	// noExcessAt is when the group last had no excess to explain.
 	noExcessAt time.Time
 }
@@ -49,7 +52,7 @@ func (p *pool) describe(ctx context.Context) (group, error) {
 		return group{}, err
 	}
 	if len(reply.AutoScalingGroups) != 1 || awssdk.ToString(reply.AutoScalingGroups[0].AutoScalingGroupName) != p.name {
-		return group{}, aws.Misconfigured("Auto Scaling group %q not found in %s", p.name, p.region)
+		return group{}, aws.NoSuchPool("Auto Scaling group %q not found in %s", p.name, p.region)
 	}
 	p.activities.failures.SetClock(reply.ResultMetadata)
 	maps.DeleteFunc(p.terminated, func(_ string, at time.Time) bool { return time.Since(at) > terminationMemory })
@@ -85,6 +88,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		}),
 		Offerings: g.offerings(base),
 		Revision:  g.revision(),
+		Split:     g.split(),
 		SelfTrims: p.excessIsTemporary(g),
 		NoGrowth:  noScaling,
 		NoRemoval: cmp.Or(noScaling, g.suspension("Terminate")),
@@ -95,8 +99,9 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	}
 	if g.excess() < 0 {
 		seen.Refusals = p.causes(ctx, g, seen.Offerings, query.Since)
+		p.hooks.follow(ctx, p.client, p.name, len(seen.Refusals) > 0)
 	}
-	seen.CanLower = noScaling == "" && p.protection.whyNotLower(g) == "" && !launchLikely(g, seen.Refusals, query.Since)
+	seen.CanLower = noScaling == "" && p.hooks.whyNotLower() == "" && p.protection.whyNotLower(g) == "" && !launchLikely(g, seen.Refusals, query.Since)
 	if g.rebalances() {
 		seen.Rebalances = g.AvailabilityZones
 	}
@@ -118,7 +123,11 @@ func (p *pool) causes(ctx context.Context, g group, offerings []refusal.Offering
 	if suspension := g.suspension("Launch"); suspension != "" {
 		return aws.Misconfigured("%s", suspension)
 	}
-	return p.activities.causes(ctx, p.client, p.name, offerings, since)
+	refused := p.activities.causes(ctx, p.client, p.name, offerings, since)
+	if awssdk.ToString(g.PlacementGroup) != "" {
+		return catalog.InPlacementGroup(refused, offerings)
+	}
+	return refused
 }
 
 // launchLikely reports whether some zone has yet to refuse the group's request.
@@ -138,7 +147,7 @@ func launchLikely(g group, refused refusal.List, since time.Time) bool {
 }
 
 func (p *pool) warnings(g group) []string {
-	warnings := []string{p.activities.warning, p.refresh.warning, p.protection.warning(g)}
+	warnings := []string{p.activities.warning, p.refresh.warning, p.hooks.warning(), p.protection.warning(g)}
 	if p.decrements.ignoreWeights {
 		warnings = append(warnings, "terminating a weighted instance lowered the desired capacity by only 1, so AWS replaced it: "+
 			"no more are removed until the agent is reloaded")

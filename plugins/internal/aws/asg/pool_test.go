@@ -48,7 +48,7 @@ func withGroup(t *testing.T, config fakeaws.ASGConfig, test func(*testing.T, *fi
 			config.Zones = []string{awstest.ZoneA}
 		}
 		f.group = f.AddASG(config)
-		f.AllowOnly(awstest.PolicyActions(t, "aws-asg.json")...)
+		f.AttachPolicy(awstest.Example(t, "iam/aws-asg.json", "batch", "workers"))
 		f.restart(nil)
 		test(t, f)
 		time.Sleep(5 * time.Minute)

@@ -30,6 +30,9 @@ const (
 	maxGroupTags  = 50
 )
 
+// parked begins the warnings that say why nothing is withdrawn.
+const parked = "refused requests stay in the group's desired capacity, because "
+
 // deniedRetry is how long a denied action is left untried.
 const deniedRetry = 30 * time.Minute
 
@@ -170,7 +173,6 @@ func (p *protection) whyNotRecord(g group) string {
 }
 
 func (p *protection) warning(g group) string {
-	const parked = "refused requests stay in the group's desired capacity, because "
 	switch {
 	case p.release.action != "":
 		return "our scale-in protection stays on the group's instances, because the role lacks " + p.release.action

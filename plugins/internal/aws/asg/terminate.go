@@ -53,9 +53,10 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 				return append(refused, aws.Refusals(err)...)
 			}
 		}
-		refused = append(refused, aws.Refusals(p.terminate(ctx, &g, m.ID))...)
-		// The next call would fail too, act on wrong figures, or leave the zones uneven.
-		if refused.Has(refusal.Throttle) || refused.Has(refusal.Transient) || len(refused) > 0 && g.rebalances() {
+		gone, err := p.terminate(ctx, &g, removal, m)
+		refused = append(refused, aws.Refusals(err)...)
+		// The next call would fail too, act on wrong figures, or leave the group uneven.
+		if refused.Has(refusal.Throttle) || refused.Has(refusal.Transient) || !gone && (g.rebalances() || g.split() != nil) {
 			break
 		}
 	}
@@ -65,11 +66,12 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 	return nil
 }
 
-// terminate ends one instance, and brings g up to date.
-func (p *pool) terminate(ctx context.Context, g *group, id string) error {
+// terminate ends one instance unless Nomad needs it again, and brings g up to date.
+func (p *pool) terminate(ctx context.Context, g *group, removal provider.Removal, m provider.Member) (gone bool, _ error) {
+	id := m.ID
 	i := slices.IndexFunc(g.live, func(in instance) bool { return in.id == id })
 	if i < 0 {
-		return nil
+		return true, nil
 	}
 	weight := g.live[i].weight
 	after := *g
@@ -84,16 +86,19 @@ func (p *pool) terminate(ctx context.Context, g *group, id string) error {
 		// instance, or a desired capacity too low to subtract from.
 		if (after.wouldTerminate() || after.desired < g.min) && g.desiredForAll() > g.desired {
 			if err := p.setDesired(ctx, g.desiredForAll()); err != nil {
-				return err
+				return false, err
 			}
 			g.desired = g.desiredForAll()
 			after.desired = g.desired - weight
 		}
 		if after.wouldTerminate() {
-			return aws.Misconfigured("terminating %s would let AWS terminate another instance: raise the group's maximum size to %d", id, g.capacity())
+			return false, aws.Misconfigured("terminating %s would let AWS terminate another instance: raise the group's maximum size to %d", id, g.capacity())
 		}
 	}
 
+	if confirmed, err := removal.Confirm(ctx, []provider.Member{m}); err != nil || len(confirmed) == 0 {
+		return false, err
+	}
 	_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx,
 		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &id, ShouldDecrementDesiredCapacity: &decrement})
 	switch refused := aws.Refusals(err); {
@@ -106,8 +111,29 @@ func (p *pool) terminate(ctx context.Context, g *group, id string) error {
 	case strings.Contains(strings.ToLower(refused[0].Message), "instance id not found"):
 		g.live = after.live
 	default:
+		if refused[0].Code == "AccessDenied" {
+			p.terminationDeniedAt = time.Now()
+		}
 		refused[0].Message = id + ": " + refused[0].Message
-		return refused
+		return false, refused
 	}
-	return nil
+	return true, nil
+}
+
+// denialMemory is how long a denied termination speaks for the next.
+const denialMemory = 10 * time.Minute
+
+// CheckRemoval makes two calls that change nothing, since Auto Scaling has no dry
+// run. Neither proves a denial alone: a role may terminate without being allowed
+// to update, and one that is limited to named groups is denied an instance of none.
+func (p *pool) CheckRemoval(ctx context.Context, _ []provider.Member) error {
+	if time.Since(p.terminationDeniedAt) > denialMemory {
+		_, err := p.client.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name})
+		if aws.Denial(err) == nil {
+			return nil
+		}
+	}
+	_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx,
+		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: new(aws.NoInstance), ShouldDecrementDesiredCapacity: new(false)})
+	return aws.Denial(err)
 }

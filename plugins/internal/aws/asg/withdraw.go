@@ -1,6 +1,7 @@
 package asg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -42,7 +43,10 @@ func (p *pool) Withdraw(ctx context.Context, removal provider.Removal) error {
 	if max(removal.Size, before.min, before.capacity()) >= before.desired {
 		return nil
 	}
-	if reason := p.protection.whyNotLower(before); reason != "" {
+	if err := p.hooks.read(ctx, p.client, p.name); err != nil {
+		return err
+	}
+	if reason := cmp.Or(p.hooks.whyNotLower(), p.protection.whyNotLower(before)); reason != "" {
 		return notLowered(reason)
 	}
 	if err := p.protectAll(ctx, before); err != nil {
@@ -75,7 +79,9 @@ func notLowered(reason string) refusal.List {
 }
 
 // protectAll also has the group protect what it launches from now on. A late
-// launch is then safe even if we are not there to see it land.
+// launch is then safe once it is in service, even if we are not there to see it
+// land. AWS may end it before that, but with no launch hook it has only just
+// started, and holds no work.
 func (p *pool) protectAll(ctx context.Context, g group) error {
 	if !p.protection.held {
 		if err := p.probeProtection(ctx); err != nil {
@@ -106,7 +112,7 @@ func (p *pool) protectAll(ctx context.Context, g group) error {
 // instance that does not exist. The stock role could set tags and protect new
 // instances, and then never undo either.
 func (p *pool) probeProtection(ctx context.Context) error {
-	err := p.setProtection(ctx, []string{"i-00000000000000000"}, false)
+	err := p.setProtection(ctx, []string{aws.NoInstance}, false)
 	if err != nil && aws.Refusals(err)[0].Code == codeInvalid {
 		return nil
 	}

@@ -160,13 +160,18 @@ func TestStockRoleParks(t *testing.T) {
 	withGroup(t, fakeaws.ASGConfig{Desired: 2}, func(t *testing.T, f *fixture) {
 		f.AllowOnly(fakeaws.StockASGActions()...)
 		f.starve(4)
+		assert.False(t, f.observe().CanLower)
+		assert.Contains(t, f.warnings(), "autoscaling:DescribeLifecycleHooks")
+
+		role := append(fakeaws.StockASGActions(), "autoscaling:DescribeLifecycleHooks")
+		f.AllowOnly(role...)
 		assert.True(t, f.withdraw(2).Has(refusal.Permission))
 		assert.Equal(t, 4, f.group.Desired())
 		assert.Empty(t, f.group.Tags())
 		assert.False(t, f.observe().CanLower)
 		assert.Contains(t, f.warnings(), "autoscaling:SetInstanceProtection")
 
-		f.AllowOnly(append(fakeaws.StockASGActions(), actionProtect)...)
+		f.AllowOnly(append(role, actionProtect)...)
 		time.Sleep(deniedRetry)
 		require.True(t, f.observe().CanLower)
 		require.Empty(t, f.withdraw(2))

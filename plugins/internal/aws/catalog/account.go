@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
 
@@ -19,26 +20,28 @@ const (
 	keySessionToken       = "aws_session_token"
 	keyCredentialProvider = "aws_credential_provider"
 	keyRoleARN            = "aws_role_arn"
+	keyExternalID         = "aws_external_id"
 
 	// fallbackRegion is the stock target's.
 	fallbackRegion = "us-east-1"
+
+	maxExternalIDLength = 1224
 )
 
 var (
-	regionForm   = regexp.MustCompile(`^[a-z][a-z0-9-]{1,62}$`)
-	accountInARN = regexp.MustCompile(`^arn:[^:]*:[^:]*:[^:]*:([^:]+):`)
+	regionForm     = regexp.MustCompile(`^[a-z][a-z0-9-]{1,62}$`)
+	externalIDForm = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
+	accountInARN   = regexp.MustCompile(`^arn:[^:]*:[^:]*:[^:]*:([^:]+):`)
 )
 
 func driver(name string, poolKeys []string, poolID func(provider.PoolConfig) (string, error)) provider.Driver {
 	return provider.Driver{
 		Name:      name,
-		AgentKeys: []string{keyAccessKeyID, keySecretAccessKey, keySessionToken, keyCredentialProvider, keyRoleARN},
+		AgentKeys: []string{keyAccessKeyID, keySecretAccessKey, keySessionToken, keyCredentialProvider, keyRoleARN, keyExternalID},
 		PoolKeys:  append([]string{keyRegion}, poolKeys...),
 		Explain:   explain,
-		Identify: func(attributes map[string]string) provider.Identity {
-			return provider.Identity{MachineID: attributes["unique.platform.aws.instance-id"]}
-		},
-		PoolID: poolID,
+		Identify:  identify,
+		PoolID:    poolID,
 		CheckConnect: func(block *settings.Block) {
 			ParseCredentials(block)
 			Region(block, func() string { return "" })
@@ -46,26 +49,45 @@ func driver(name string, poolKeys []string, poolID func(provider.PoolConfig) (st
 	}
 }
 
+func identify(attributes map[string]string) provider.Identity {
+	id := provider.Identity{MachineID: attributes["unique.platform.aws.instance-id"]}
+	if id.MachineID == "" {
+		return id
+	}
+	id.Zone = attributes["platform.aws.placement.availability-zone"]
+	if market := refusal.Market(attributes["platform.aws.instance-life-cycle"]); market == refusal.Spot || market == refusal.OnDemand {
+		id.Market = market
+	}
+	return id
+}
+
 // Credentials say who the plugin is to AWS. With neither Static nor
 // InstanceRole set, the SDK's default chain decides.
 type Credentials struct {
 	Static, InstanceRole bool
 	KeyID, Secret, Token string
-	// RoleARN is a role to assume, if any.
-	RoleARN string
+	// RoleARN is a role to assume, if any, and ExternalID what its trust policy asks for.
+	RoleARN, ExternalID string
 }
 
 // ParseCredentials reads an agent's plugin block.
 func ParseCredentials(block *settings.Block) Credentials {
 	c := Credentials{
 		KeyID: block.String(keyAccessKeyID), Secret: block.String(keySecretAccessKey), Token: block.String(keySessionToken),
-		RoleARN: block.String(keyRoleARN),
+		RoleARN: block.String(keyRoleARN), ExternalID: block.String(keyExternalID),
 	}
 	// As in the stock target, half a key pair is no key pair.
 	c.Static = c.KeyID != "" && c.Secret != ""
 	c.InstanceRole = !c.Static && block.Keyword(keyCredentialProvider, "", "ec2_role") != ""
 	if c.RoleARN != "" && (AccountOf(c.RoleARN) == "" || !strings.Contains(c.RoleARN, ":role/")) {
 		block.Reject(keyRoleARN, `an ARN such as "arn:aws:iam::123456789012:role/autoscaler"`)
+	}
+	switch {
+	case c.ExternalID == "":
+	case c.RoleARN == "":
+		block.Reject(keyExternalID, "no value without aws_role_arn")
+	case !externalIDForm.MatchString(c.ExternalID) || len(c.ExternalID) > maxExternalIDLength:
+		block.Reject(keyExternalID, "2 to 1224 letters, digits and _+=,.@:/-")
 	}
 	return c
 }

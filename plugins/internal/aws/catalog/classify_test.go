@@ -89,8 +89,8 @@ func TestRefuseReachesOnlyAsFarAsIsProven(t *testing.T) {
 		"fleet history names type and zone": {
 			"launchSpecTemporarilyBlacklisted", `specification "m7i.large, ami-1, Linux/UNIX, eu-north-1a while launching spot instance". no Spot capacity`,
 			[]refusal.Offering{general, compute}, "type=m7i.large market=spot zone=eu-north-1a" + region, 2},
-		"a type that a zone lacks is lacking in both markets": {
-			"Unsupported", notInZone, []refusal.Offering{compute}, "type=c7i.4xlarge zone=eu-north-1b" + region, 16},
+		"a type that a zone lacks as spot may be sold on demand": {
+			"Unsupported", notInZone, []refusal.Offering{compute}, "type=c7i.4xlarge market=spot zone=eu-north-1b" + region, 16},
 		"a full subnet": {
 			"", "There are not enough free addresses in subnet 'subnet-0a1'", []refusal.Offering{opaque}, "subnet=subnet-0a1" + region, 0},
 		"suspects of one family share its quota": {

@@ -45,6 +45,28 @@ func Refuse(code, message string, candidates ...refusal.Offering) refusal.Refusa
 	}
 }
 
+// SharesStockOut reports whether a refusal would keep other pools from a type.
+func SharesStockOut(r refusal.Refusal) bool {
+	return r.Class == refusal.Capacity && r.Scope.Pool == "" && r.Scope.MachineType != ""
+}
+
+// InPlacementGroup keeps stock-outs to the pool of the offerings. A placement
+// group can be full while its zone has room, and the error does not say which.
+func InPlacementGroup(refused refusal.List, offerings []refusal.Offering) refusal.List {
+	refused = slices.Clone(refused)
+	for i, r := range refused {
+		if !SharesStockOut(r) {
+			continue
+		}
+		own := refusal.Scope{Pool: offerings[0].Pool, Zone: r.Scope.Zone, MachineType: r.Scope.MachineType, Market: r.Scope.Market}
+		if !slices.ContainsFunc(offerings, own.Covers) {
+			own.MachineType, own.Market = "", ""
+		}
+		refused[i].Scope = own
+	}
+	return refused
+}
+
 func submatch(form *regexp.Regexp, text string) string {
 	if match := form.FindStringSubmatch(text); match != nil {
 		return match[1]
@@ -111,8 +133,12 @@ func (r reach) scope(o refusal.Offering) refusal.Scope {
 		proven = o.Zone != "" && o.MachineType != "" && o.Market != ""
 	case reachTypeInZone:
 		shared.Zone, shared.MachineType = o.Zone, o.MachineType
+		// A zone may sell a type on demand and not as spot, but not the reverse.
+		if o.Market == refusal.Spot {
+			shared.Market = refusal.Spot
+		}
 		own.Zone = o.Zone
-		proven = o.Zone != "" && o.MachineType != ""
+		proven = o.Zone != "" && o.MachineType != "" && o.Market != ""
 	case reachSubnet:
 		shared.Subnet, own.Zone = o.Subnet, o.Zone
 		proven = o.Subnet != ""

@@ -31,22 +31,16 @@ func (p *instantPool) Check(ctx context.Context) []provider.Finding {
 }
 
 func (p *instantPool) checkTemplate(ctx context.Context) []provider.Finding {
-	input := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{p.TemplateVersion}}
-	if p.TemplateID != "" {
-		input.LaunchTemplateId = &p.TemplateID
-	} else {
-		input.LaunchTemplateName = &p.TemplateName
-	}
-	reply, err := aws.Classified(p.region.ec2.DescribeLaunchTemplateVersions(ctx, input, retryRead))
+	versions, err := p.region.template(ctx, p.templateRefs()[0])
 	switch {
-	case err != nil && strings.HasPrefix(aws.Refusals(err)[0].Code, "InvalidLaunchTemplate"):
+	case noSuchTemplate(err):
 		return []provider.Finding{{Fatal: true, Message: "the launch template cannot be used: " + err.Error()}}
 	case err != nil:
 		return aws.Unchecked("the launch template", err)
-	case len(reply.LaunchTemplateVersions) == 0:
+	case len(versions) == 0:
 		return []provider.Finding{{Fatal: true, Message: "the launch template has no version " + p.TemplateVersion}}
 	}
-	data := reply.LaunchTemplateVersions[0].LaunchTemplateData
+	data := versions[0].LaunchTemplateData
 	if data == nil {
 		return nil
 	}

@@ -20,6 +20,9 @@ type definition struct {
 	types.FleetData
 	targets   types.TargetCapacitySpecification
 	overrides []override
+	templates []templateRef
+	// placed is set if an override names a placement group.
+	placed bool
 }
 
 // override leaves empty what the launch template decides.
@@ -31,6 +34,8 @@ type override struct {
 func define(fleet types.FleetData) (definition, error) {
 	id := awssdk.ToString(fleet.FleetId)
 	switch {
+	case fleet.FleetState == types.FleetStateCodeDeleted:
+		return definition{}, aws.NoSuchPool("fleet %s has been deleted", id)
 	case fleet.Type == types.FleetTypeInstant:
 		return definition{}, aws.Misconfigured("%s is an instant fleet, which cannot be resized: "+
 			"replace fleet_id with a launch template, instance_types and subnet_ids", id)
@@ -44,10 +49,14 @@ func define(fleet types.FleetData) (definition, error) {
 
 	d := definition{FleetData: fleet, targets: *fleet.TargetCapacitySpecification}
 	for _, template := range fleet.LaunchTemplateConfigs {
+		if t := template.LaunchTemplateSpecification; t != nil {
+			d.templates = append(d.templates, templateRef{awssdk.ToString(t.LaunchTemplateId), awssdk.ToString(t.LaunchTemplateName), awssdk.ToString(t.Version)})
+		}
 		if len(template.Overrides) == 0 {
 			d.overrides = append(d.overrides, override{})
 		}
 		for _, o := range template.Overrides {
+			d.placed = d.placed || o.Placement != nil && awssdk.ToString(o.Placement.GroupName) != ""
 			weight := awssdk.ToFloat64(o.WeightedCapacity)
 			if weight != math.Trunc(weight) {
 				return definition{}, aws.Misconfigured("%s gives %s the weight %g: only whole weights are supported", id, o.InstanceType, weight)
@@ -148,24 +157,56 @@ func (d definition) lowered(removal provider.Removal, members []provider.Member)
 		newFixed = min(newFixed, staying)
 	}
 
-	target := totalOnly(removal.Size)
 	named := awssdk.ToInt32(d.targets.OnDemandTargetCapacity) + awssdk.ToInt32(d.targets.SpotTargetCapacity)
 	if newFixed == fixedTarget && int(named) <= removal.Size {
-		return target
+		return totalOnly(removal.Size)
 	}
-	onDemand := newFixed
-	if fixed == refusal.Spot {
-		onDemand = removal.Size - newFixed
+	return d.withFixed(removal.Size, newFixed)
+}
+
+// raised gives the targets after growth, which first restores the base.
+func (d definition) raised(total, base int) *types.TargetCapacitySpecificationRequest {
+	_, _, fixedTarget := d.split()
+	if restored := min(base, fixedTarget+total-d.target()); restored > fixedTarget {
+		return d.withFixed(total, restored)
 	}
-	target.OnDemandTargetCapacity, target.SpotTargetCapacity = new(int32(onDemand)), new(int32(removal.Size-onDemand))
+	return totalOnly(total)
+}
+
+func (d definition) withFixed(total, fixedTarget int) *types.TargetCapacitySpecificationRequest {
+	onDemand := fixedTarget
+	if _, fixed, _ := d.split(); fixed == refusal.Spot {
+		onDemand = total - fixedTarget
+	}
+	target := totalOnly(total)
+	target.OnDemandTargetCapacity, target.SpotTargetCapacity = new(int32(onDemand)), new(int32(total-onDemand))
 	return target
+}
+
+// rebalanceStrategy is empty without capacity rebalancing.
+func (d definition) rebalanceStrategy() types.FleetReplacementStrategy {
+	if spot := d.SpotOptions; spot != nil && spot.MaintenanceStrategies != nil && spot.MaintenanceStrategies.CapacityRebalance != nil {
+		return spot.MaintenanceStrategies.CapacityRebalance.ReplacementStrategy
+	}
+	return ""
+}
+
+// surge gives the units that capacity rebalancing has replaced and left running.
+// No call marks those instances, but the fulfilled capacity leaves them out. They
+// count again once the target is too low for EC2 to have replaced so many, so
+// that a fleet can still be emptied.
+func (d definition) surge(present int) int {
+	if d.rebalanceStrategy() == "" {
+		return 0
+	}
+	counted := max(d.target(), int(awssdk.ToFloat64(d.FulfilledCapacity)))
+	return max(0, min(present-counted, d.target()))
 }
 
 // risks names the settings with which EC2 ends instances that nobody drained.
 func (d definition) risks() []string {
 	var risks []string
-	if spot := d.SpotOptions; spot != nil && spot.MaintenanceStrategies != nil && spot.MaintenanceStrategies.CapacityRebalance != nil &&
-		spot.MaintenanceStrategies.CapacityRebalance.ReplacementStrategy == types.FleetReplacementStrategyLaunchBeforeTerminate {
+	if d.rebalanceStrategy() == types.FleetReplacementStrategyLaunchBeforeTerminate {
 		risks = append(risks, "capacity rebalancing is launch-before-terminate, so EC2 terminates instances at risk without a drain")
 	}
 	if awssdk.ToBool(d.TerminateInstancesWithExpiration) && d.ValidUntil != nil {

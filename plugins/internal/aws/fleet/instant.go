@@ -32,7 +32,9 @@ const subnetRetry = 5 * time.Minute
 type instantPool struct {
 	catalog.Fleet
 	region     *region
+	search     *search
 	terminator *terminator
+	templates  templates
 
 	found      map[string]types.Subnet
 	lookedUpAt time.Time
@@ -43,14 +45,17 @@ type instantPool struct {
 }
 
 func newInstantPool(cfg catalog.Fleet, r *region) *instantPool {
-	return &instantPool{Fleet: cfg, region: r, terminator: newTerminator(r), unproven: map[string]time.Time{}}
+	return &instantPool{
+		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: templates{region: r},
+		unproven: map[string]time.Time{},
+	}
 }
 
-func (p *instantPool) Observe(ctx context.Context, _ provider.Query) (provider.Observation, error) {
+func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provider.Observation, error) {
 	if err := p.lookUpSubnets(ctx); err != nil {
 		return provider.Observation{}, err
 	}
-	instances, err := p.region.instances(ctx, filter("tag:"+tagGroup, p.Group), filter("tag:"+tagPool, p.Name))
+	instances, err := p.search.find(ctx, p.criteria(query))
 	if err != nil {
 		return provider.Observation{}, err
 	}
@@ -60,17 +65,21 @@ func (p *instantPool) Observe(ctx context.Context, _ provider.Query) (provider.O
 		p.offerings = p.listOfferings(base)
 	}
 
-	seen := provider.Observation{Offerings: p.offerings, Budget: new(p.region.budget())}
+	seen := provider.Observation{
+		Tagged:    true,
+		Offerings: p.offerings,
+		Revision:  p.templates.currentRevision(ctx, p.templateRefs(), query.Held),
+		Budget:    new(p.region.budget()),
+		Warnings:  p.search.warnings(),
+	}
 	var otherVPC bool
 	for _, instance := range instances {
-		if !hasTag(instance, tagGroup, p.Group) || !hasTag(instance, tagPool, p.Name) {
-			continue
-		}
 		if p.inOtherVPC(instance) {
 			otherVPC = true
 			continue
 		}
 		m := member(instance, base)
+		m.Former, m.Keep, m.Created = tagOf(instance, tagPool) != p.Name, p.search.stale(instance), awssdk.ToTime(instance.LaunchTime)
 		seen.Members = append(seen.Members, m)
 		if !departing(m) {
 			seen.Size++
@@ -88,6 +97,32 @@ func (p *instantPool) Observe(ctx context.Context, _ provider.Query) (provider.O
 				"if they are another cluster's, give each cluster its own capacity_group", p.Group, p.Name))
 	}
 	return seen, nil
+}
+
+// criteria select the instances with the pool's tags. The least preferred of the
+// group's instant pools in a region also takes those whose pool has been renamed
+// or removed.
+func (p *instantPool) criteria(query provider.Query) criteria {
+	var siblings []string
+	for _, id := range query.Pools {
+		if name, ok := strings.CutPrefix(id, strings.TrimSuffix(p.ID, p.Name)); ok {
+			siblings = append(siblings, name)
+		}
+	}
+	takesFormer := len(siblings) > 0 && siblings[0] == p.Name
+	c := criteria{filters: []types.Filter{filter("tag:"+tagGroup, p.Group)}, likely: query.Machines}
+	if !takesFormer {
+		c.filters = append(c.filters, filter("tag:"+tagPool, p.Name))
+	}
+	c.matches = func(instance types.Instance) bool {
+		name := tagOf(instance, tagPool)
+		return tagOf(instance, tagGroup) == p.Group && (name == p.Name || takesFormer && name != "" && !slices.Contains(siblings, name))
+	}
+	return c
+}
+
+func (p *instantPool) templateRefs() []templateRef {
+	return []templateRef{{p.TemplateID, p.TemplateName, p.TemplateVersion}}
 }
 
 // lookUpSubnets learns the subnets' zones, which never change.
@@ -170,5 +205,9 @@ func (p *instantPool) diedAtLaunch(instance types.Instance, m provider.Member) r
 func (p *instantPool) Withdraw(context.Context, provider.Removal) error { return nil }
 
 func (p *instantPool) Terminate(ctx context.Context, removal provider.Removal) error {
-	return p.terminator.terminate(ctx, removal.Members)
+	return p.terminator.terminate(ctx, removal)
+}
+
+func (p *instantPool) CheckRemoval(ctx context.Context, members []provider.Member) error {
+	return p.terminator.check(ctx, members)
 }

@@ -33,7 +33,7 @@ func withEC2(t *testing.T, test func(*testing.T, *fixture)) {
 		f.AddSubnet("subnet-a", awstest.ZoneA)
 		f.AddSubnet("subnet-b", awstest.ZoneB)
 		f.AddLaunchTemplate(fakeaws.LaunchTemplate{
-			Region: awstest.Region, Name: "workers", InstanceProfile: "worker", Node: cloudtest.NodeConfig{Idle: true},
+			Region: awstest.Region, Name: "workers", ID: "lt-0123456789abcdef0", InstanceProfile: "nomad-client", Node: cloudtest.NodeConfig{Idle: true},
 		})
 		f.restart(nil)
 		test(t, f)
@@ -63,7 +63,7 @@ func (f *fixture) launch(request provider.Request) ([]provider.Member, refusal.L
 
 func TestInstantLifeOfAnInstance(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
-		f.AllowOnly(awstest.PolicyActions(t, "aws-ec2-fleet-instant.json")...)
+		f.useExampleRole()
 		f.AddInstances(1, fakeaws.EC2Instance{Subnet: "subnet-a", Tags: keys{tagGroup: "batch", tagPool: "other"}}, cloudtest.NodeConfig{})
 		launched, refused := f.launch(f.inZoneA(2))
 		require.Empty(t, refused)

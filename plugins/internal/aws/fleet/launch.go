@@ -31,6 +31,9 @@ func (p *instantPool) Request(ctx context.Context, request provider.Request) ([]
 	var launched []provider.Member
 	reply, err := p.region.ec2.CreateFleet(ctx, fleetInput(p.Recipe, p.tokens.clientToken(request.Token), request.Units, offerings))
 	refused := aws.Refusals(err, offerings...)
+	if stillInProgress(reply, refused) {
+		return nil, p.tokens.inProgress()
+	}
 	if err == nil {
 		if launched = launchedMembers(reply, offerings); len(launched) == 0 {
 			p.tokens.launchedNothing()
@@ -39,13 +42,30 @@ func (p *instantPool) Request(ctx context.Context, request provider.Request) ([]
 	}
 	for _, m := range launched {
 		p.unproven[m.ID] = time.Now()
+		p.search.noteLaunch(m)
 	}
 	p.region.spend(len(launched))
 	// Our own pacing has no code, and says nothing about EC2's bucket.
 	if slices.ContainsFunc(refused, func(r refusal.Refusal) bool { return r.Class == refusal.Throttle && r.Code != "" }) {
 		p.region.throttled()
 	}
-	return launched, asError(refused)
+	return launched, asError(p.templates.narrow(ctx, p.templateRefs(), refused, offerings))
+}
+
+const (
+	codeInProgress = "IdempotentCallInProgress"
+	// inProgressLimit is far longer than EC2 takes over an instant fleet.
+	inProgressLimit = 5 * time.Minute
+)
+
+// stillInProgress reports whether EC2 is at work on an earlier call with the token.
+func stillInProgress(reply *ec2.CreateFleetOutput, refused refusal.List) bool {
+	if len(refused) > 0 {
+		return strings.HasSuffix(refused[0].Code, codeInProgress)
+	}
+	return slices.ContainsFunc(reply.Errors, func(entry types.CreateFleetError) bool {
+		return strings.HasSuffix(awssdk.ToString(entry.ErrorCode), codeInProgress)
+	})
 }
 
 // tokens gives a repeated request a new client token once EC2 has said that the
@@ -55,6 +75,8 @@ func (p *instantPool) Request(ctx context.Context, request provider.Request) ([]
 type tokens struct {
 	request string
 	empty   int
+	// busySince is when EC2 first said that the token was in progress.
+	busySince time.Time
 }
 
 func (t *tokens) clientToken(request string) string {
@@ -68,6 +90,19 @@ func (t *tokens) clientToken(request string) string {
 }
 
 func (t *tokens) launchedNothing() { t.empty++ }
+
+// inProgress has the caller repeat the token. Transient says that the outcome is
+// unknown. Later answers count as throttling, which is waited out: a run of
+// transient errors would send the demand to another pool, and both would launch.
+func (t *tokens) inProgress() refusal.List {
+	class := refusal.Transient
+	if t.busySince.IsZero() {
+		t.busySince = time.Now()
+	} else if time.Since(t.busySince) < inProgressLimit {
+		class = refusal.Throttle
+	}
+	return refusal.List{{Class: class, Code: codeInProgress, Message: "EC2 is still at work on an earlier try of this launch"}}
+}
 
 // inOneSubnet keeps the offerings of one subnet, as EC2 allows a fleet only one
 // in each zone. Choosing by token spreads launches, and is repeatable.

@@ -31,8 +31,11 @@ const (
 type maintainPool struct {
 	catalog.Fleet
 	region     *region
+	search     *search
 	terminator *terminator
+	templates  templates
 	history    history
+	base       fixedBase
 
 	// fleet and members are from the latest observation.
 	fleet    definition
@@ -43,7 +46,10 @@ type maintainPool struct {
 }
 
 func newMaintainPool(cfg catalog.Fleet, r *region) *maintainPool {
-	return &maintainPool{Fleet: cfg, region: r, terminator: newTerminator(r), zones: map[string]string{}}
+	return &maintainPool{
+		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: templates{region: r},
+		zones: map[string]string{},
+	}
 }
 
 func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provider.Observation, error) {
@@ -52,35 +58,44 @@ func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provi
 		return provider.Observation{}, err
 	}
 	p.lookUpZones(ctx, fleet)
-	base := refusal.Offering{Pool: p.ID, Account: p.region.account(ctx), Region: p.region.name}
+	place := refusal.Offering{Pool: p.ID, Account: p.region.account(ctx), Region: p.region.name}
 	if query.Fresh || !p.atRest(fleet) {
-		members, err := p.listMembers(ctx, fleet, base)
+		members, err := p.listMembers(ctx, fleet, place, query.Machines)
 		if err != nil {
 			return provider.Observation{}, err
 		}
 		p.members, p.listedAt = members, time.Now()
 	}
 	p.fleet = fleet
+	p.base.follow(fleet, query.Memo)
 
 	seen := provider.Observation{
 		Sized:      true,
 		Size:       fleet.target(),
 		Members:    p.members,
-		Offerings:  fleet.offerings(base, p.zones),
-		Revision:   aws.Revision(fleet.LaunchTemplateConfigs, fleet.SpotOptions, fleet.OnDemandOptions),
+		Offerings:  fleet.offerings(place, p.zones),
+		Revision:   aws.Revision(fleet.LaunchTemplateConfigs, fleet.SpotOptions, fleet.OnDemandOptions) + p.templates.currentRevision(ctx, fleet.templates, query.Held),
+		Memo:       p.base.memo(),
+		Surge:      fleet.surge(capacity(p.members)),
 		LowerFirst: true,
 		Busy:       fleet.FleetState == types.FleetStateCodeModifying,
 		CanLower:   fleet.ended() == "",
 		NoGrowth:   fleet.ended(),
 		NoRemoval:  fleet.ended(),
-		Warnings:   fleet.risks(),
+		Warnings:   append(fleet.risks(), p.search.warnings()...),
+	}
+	if _, fixed, units := fleet.split(); units > 0 {
+		seen.Split = &provider.Split{Market: fixed, Base: units}
 	}
 	switch short := capacity(p.members) < seen.Size; {
 	case short && fleet.ended() != "":
 		seen.Refusals = aws.Misconfigured("%s", fleet.ended())
 	case short:
 		p.history.read(ctx, p.region, p.FleetID, seen.Offerings, fleet.failing())
-		seen.Refusals = p.history.causes(query.Since, fleet.failing())
+		seen.Refusals = p.templates.narrow(ctx, fleet.templates, p.history.causes(query.Since, fleet.failing()), seen.Offerings)
+		if fleet.placed {
+			seen.Refusals = catalog.InPlacementGroup(seen.Refusals, seen.Offerings)
+		}
 	}
 	if p.history.denied {
 		seen.Warnings = append(seen.Warnings, "without ec2:DescribeFleetHistory, the cause of a failed launch is unknown")
@@ -90,8 +105,9 @@ func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provi
 
 func (p *maintainPool) describe(ctx context.Context) (definition, error) {
 	reply, err := aws.Classified(p.region.ec2.DescribeFleets(ctx, &ec2.DescribeFleetsInput{FleetIds: []string{p.FleetID}}, retryRead))
-	if err != nil {
-		return definition{}, err
+	if refused := aws.Refusals(err); err != nil {
+		refused[0].NoSuchPool = strings.HasSuffix(refused[0].Code, "InvalidFleetId.NotFound")
+		return definition{}, refused
 	}
 	p.history.failures.SetClock(reply.ResultMetadata)
 	for _, fleet := range reply.Fleets {
@@ -99,7 +115,7 @@ func (p *maintainPool) describe(ctx context.Context) (definition, error) {
 			return define(fleet)
 		}
 	}
-	return definition{}, aws.Misconfigured("fleet %s not found in %s", p.FleetID, p.region.name)
+	return definition{}, aws.NoSuchPool("fleet %s not found in %s", p.FleetID, p.region.name)
 }
 
 // atRest reports whether the last member list still stands.
@@ -141,44 +157,61 @@ func (p *maintainPool) lookUpZones(ctx context.Context, fleet definition) {
 
 // listMembers joins the fleet's own list with a search by tag. Either may lag,
 // and only the second knows states and zones.
-func (p *maintainPool) listMembers(ctx context.Context, fleet definition, base refusal.Offering) ([]provider.Member, error) {
+func (p *maintainPool) listMembers(ctx context.Context, fleet definition, place refusal.Offering, named []provider.Identity) ([]provider.Member, error) {
 	undescribed, err := p.activeInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var members []provider.Member
-	describe := func(by types.Filter) error {
-		instances, err := p.region.instances(ctx, by)
-		p.terminator.noteListed(instances)
-		for _, instance := range instances {
-			if _, active := undescribed[*instance.InstanceId]; !active && !hasTag(instance, tagFleetID, p.FleetID) {
-				continue
-			}
-			delete(undescribed, *instance.InstanceId)
-			if m := member(instance, base); m.State != provider.Gone {
-				m.Weight = fleet.weight(m.Offering)
-				members = append(members, m)
-			}
-		}
-		return err
-	}
-	if err := describe(filter("tag:"+tagFleetID, p.FleetID)); err != nil {
+	instances, err := p.describeMembers(ctx, undescribed, named)
+	if err != nil {
 		return nil, err
 	}
-	for ids := range slices.Chunk(slices.Sorted(maps.Keys(undescribed)), maxFilterValues) {
-		if err := describe(filter("instance-id", ids...)); err != nil {
-			return nil, err
+	p.terminator.noteListed(instances)
+	var members []provider.Member
+	for _, instance := range instances {
+		delete(undescribed, *instance.InstanceId)
+		if m := member(instance, place); m.State != provider.Gone {
+			m.Weight, m.Keep = fleet.weight(m.Offering), p.search.stale(instance)
+			members = append(members, m)
 		}
 	}
 	for id, instanceType := range undescribed {
 		p.terminator.noteLaunch()
-		base.MachineType = instanceType
-		m := running(id, catalog.Complete(base))
-		m.State, m.Weight = provider.Starting, fleet.weight(m.Offering)
+		place.MachineType = instanceType
+		m := running(id, catalog.Complete(place))
+		m.State, m.Weight, m.Keep = provider.Starting, fleet.weight(m.Offering), p.search.byID()
 		members = append(members, m)
 	}
 	slices.SortFunc(members, func(a, b provider.Member) int { return cmp.Compare(a.ID, b.ID) })
 	return members, nil
+}
+
+// describeMembers finds the instances that have the fleet's tag or are active in it.
+func (p *maintainPool) describeMembers(ctx context.Context, active map[string]string, named []provider.Identity) ([]types.Instance, error) {
+	c := criteria{filters: []types.Filter{filter("tag:"+tagFleetID, p.FleetID)}, likely: slices.Clone(named)}
+	c.matches = func(instance types.Instance) bool {
+		_, isActive := active[*instance.InstanceId]
+		return isActive || tagOf(instance, tagFleetID) == p.FleetID
+	}
+	for id := range active {
+		c.likely = append(c.likely, provider.Identity{MachineID: id})
+	}
+	found, err := p.search.find(ctx, c)
+	if err != nil || p.search.byID() {
+		return found, err
+	}
+	untagged := maps.Clone(active)
+	for _, instance := range found {
+		delete(untagged, *instance.InstanceId)
+	}
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(untagged)), maxFilterValues) {
+		more, err := p.region.instances(ctx, filter("instance-id", ids...))
+		if err != nil {
+			return nil, err
+		}
+		found = slices.Concat(found, slices.DeleteFunc(more, func(instance types.Instance) bool { return !slices.Contains(ids, *instance.InstanceId) }))
+	}
+	return found, nil
 }
 
 // activeInstances maps the IDs in the fleet's own list to instance types. The
@@ -204,16 +237,20 @@ func (p *maintainPool) activeInstances(ctx context.Context) (map[string]string, 
 
 func (p *maintainPool) Request(ctx context.Context, request provider.Request) ([]provider.Member, error) {
 	p.history.failures.Supersede()
-	return nil, p.modify(ctx, totalOnly(request.Size))
+	return nil, p.retarget(ctx, p.fleet.raised(request.Size, p.base.units))
 }
 
 func (p *maintainPool) Withdraw(ctx context.Context, removal provider.Removal) error {
-	target := p.fleet.lowered(removal, p.members)
+	return p.retarget(ctx, p.fleet.lowered(removal, p.members))
+}
+
+func (p *maintainPool) retarget(ctx context.Context, target *types.TargetCapacitySpecificationRequest) error {
+	p.base.noteSent(p.fleet, target)
 	err := p.modify(ctx, target)
 	if err != nil && target.OnDemandTargetCapacity != nil && strings.HasPrefix(aws.Refusals(err)[0].Code, "InvalidTargetCapacitySpecification") {
 		// Some fleets take only a total. Theirs may launch to restore the
 		// split, which costs an instance but harms none.
-		return p.modify(ctx, totalOnly(removal.Size))
+		return p.modify(ctx, totalOnly(int(*target.TotalTargetCapacity)))
 	}
 	return err
 }
@@ -234,5 +271,16 @@ func (p *maintainPool) modify(ctx context.Context, target *types.TargetCapacityS
 
 func (p *maintainPool) Terminate(ctx context.Context, removal provider.Removal) error {
 	p.listedAt = time.Time{}
-	return p.terminator.terminate(ctx, removal.Members)
+	return p.terminator.terminate(ctx, removal)
+}
+
+func (p *maintainPool) CheckRemoval(ctx context.Context, members []provider.Member) error {
+	_, err := p.region.ec2.ModifyFleet(ctx, &ec2.ModifyFleetInput{
+		DryRun: new(true), FleetId: &p.FleetID, TargetCapacitySpecification: totalOnly(p.fleet.target()),
+		ExcessCapacityTerminationPolicy: types.FleetExcessCapacityTerminationPolicyNoTermination,
+	})
+	if denied := aws.Denial(err); denied != nil {
+		return denied
+	}
+	return p.terminator.check(ctx, members)
 }

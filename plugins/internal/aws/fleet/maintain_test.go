@@ -47,9 +47,9 @@ func TestMaintainRemovesWithoutReplacement(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withEC2(t, func(t *testing.T, f *fixture) {
-				f.AllowOnly(awstest.PolicyActions(t, "aws-ec2-fleet-maintain.json")...)
 				f.SetBehavior(fakeaws.Behavior{Modify: 3 * time.Second, PageSize: 2, FleetListLag: 20 * time.Second})
 				fleet := f.maintain(test.config)
+				f.AttachPolicy(awstest.Example(t, "iam/aws-ec2-fleet-maintain.json", exampleFleet, fleet.ID()))
 				seen := f.observe()
 				require.Len(t, seen.Members, 3)
 				assert.Equal(t, awstest.ZoneA, seen.Offerings[0].Zone)

@@ -2,11 +2,12 @@
 package awstest
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -109,17 +110,31 @@ func Check(t *testing.T, pool provider.Pool) (fatal, other string) {
 	return fatal, other
 }
 
-// PolicyActions gives what an example IAM policy allows, so that a test can
-// show it to be enough.
-func PolicyActions(t *testing.T, name string) []string {
+// Example reads a file under examples, from a package four folders deep, and
+// replaces names in it as an operator would: old, new, old, new and so on.
+func Example(t *testing.T, path string, names ...string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "..", "..", "examples", "iam", name))
+	text, err := os.ReadFile(filepath.Join("..", "..", "..", "..", "examples", path))
 	require.NoError(t, err)
-	var policy struct{ Statement []struct{ Action []string } }
-	require.NoError(t, json.Unmarshal(text, &policy))
-	var actions []string
-	for _, statement := range policy.Statement {
-		actions = append(actions, statement.Action...)
+	return strings.NewReplacer(names...).Replace(string(text))
+}
+
+// PutToWork undoes Drain.
+func PutToWork(world *cloudtest.World, m provider.Member) {
+	for _, node := range fakenomad.In(world).Nodes() {
+		if node.MachineID == m.MachineID {
+			fakenomad.In(world).SetEligible(node.ID, true)
+			fakenomad.In(world).Place(node.ID, cloudtest.Alloc{})
+		}
 	}
-	return actions
+}
+
+// LastLook is a Removal.LastLook that keeps the members whose nodes are ineligible.
+func LastLook(world *cloudtest.World) func(context.Context, []provider.Member) ([]provider.Member, error) {
+	return func(_ context.Context, members []provider.Member) ([]provider.Member, error) {
+		nodes := fakenomad.In(world).Nodes()
+		return slices.DeleteFunc(slices.Clone(members), func(m provider.Member) bool {
+			return slices.ContainsFunc(nodes, func(n fakenomad.Node) bool { return n.MachineID == m.MachineID && n.Eligible })
+		}), nil
+	}
 }
