@@ -64,6 +64,11 @@ type Observation struct {
 	// ZonedRequests is set if every request is a member with a zone, and counts
 	// towards that balance whether it is filled or not.
 	ZonedRequests bool
+	// Spreads is set, beside ZonedRequests, if each new request goes to the zone
+	// with the fewest members, dry or not. Rebalances implies it.
+	Spreads bool
+	// Indivisible is set while the members can be removed only all together.
+	Indivisible bool
 
 	// Busy is set while the pool will take no write for a few seconds.
 	Busy bool
@@ -127,6 +132,10 @@ type Member struct {
 	// Park marks a request that a refusal does not withdraw, such as one that
 	// replaces a lost machine: the cloud remembers it even if we do not.
 	Park bool
+	// OldDefinition marks a parked request that fails for a reason which new ones
+	// would not meet, since the cloud retries it as the pool used to be defined.
+	// Its refusals hold nothing, and the pool itself may make it up.
+	OldDefinition bool
 	// Keep marks a member that must not be removed.
 	Keep bool
 	// Created is needed only in a pool that is Tagged. A machine without it is

@@ -19,6 +19,8 @@ type Refusal struct {
 	Zone string `json:"zone,omitempty"`
 	// VCPUs is the size of the refused machine, if known.
 	VCPUs int `json:"vcpus,omitempty"`
+	// GPUs is its size instead, if the quota that refused it counts those.
+	GPUs int `json:"gpus,omitempty"`
 	// RetryAfter is how long a throttled caller should wait, if known.
 	RetryAfter time.Duration `json:"-"`
 	// NoSuchPool is set on the error of a read if the cloud says that the pool
@@ -80,6 +82,7 @@ func (l List) Digest() List {
 			cmp.Compare(slices.Index(gravity, a.Class), slices.Index(gravity, b.Class)),
 			cmp.Compare(a.Scope.String(), b.Scope.String()),
 			// The smallest machine refused says most about what a quota has left.
+			cmp.Compare(a.GPUs, b.GPUs),
 			cmp.Compare(a.VCPUs, b.VCPUs),
 			cmp.Compare(b.RetryAfter, a.RetryAfter),
 			cmp.Compare(a.Code, b.Code),

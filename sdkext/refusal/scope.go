@@ -27,6 +27,7 @@ type Offering struct {
 	MachineType string `json:"machine_type,omitempty"`
 	Market      Market `json:"market,omitempty"`
 	VCPUs       int    `json:"vcpus,omitempty"`
+	GPUs        int    `json:"gpus,omitempty"`
 	// Quotas names the quotas that such a machine draws on.
 	Quotas []string `json:"quotas,omitempty"`
 }

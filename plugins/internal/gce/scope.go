@@ -15,7 +15,9 @@ func Refuse(code, message string, o refusal.Offering) refusal.Refusal {
 	r := refusal.Refusal{Class: v.class, Code: code, Message: message, Zone: o.Zone, VCPUs: o.VCPUs, Scope: refusal.Scope{Pool: o.Pool}}
 	switch {
 	case v.reach == theQuota:
-		r.Scope = quotaScope(message, o)
+		if r.Scope = quotaScope(message, o); strings.Contains(r.Scope.Quota, "GPUS") {
+			r.GPUs = o.GPUs
+		}
 	case v.class == refusal.Capacity && v.reach != theSubnet && o.Market == Reserved:
 		// Another reservation of the same type may have room.
 		r.Scope.Zone = o.Zone

@@ -27,14 +27,14 @@ func describe(vm *compute.InstanceProperties, kind *compute.MachineType) refusal
 	for _, builtIn := range kind.Accelerators {
 		// The others are TPUs, whose quotas have no such regular names.
 		if builtIn != nil && strings.HasPrefix(builtIn.GuestAcceleratorType, "nvidia-") {
-			gpus = append(gpus, builtIn.GuestAcceleratorType)
+			gpus, o.GPUs = append(gpus, builtIn.GuestAcceleratorType), o.GPUs+int(builtIn.GuestAcceleratorCount)
 		}
 	}
 	for _, attached := range vm.GuestAccelerators {
 		// A zone that is out of GPUs may have plenty of the bare type.
 		if model := path.Base(attached.AcceleratorType); !slices.Contains(gpus, model) {
 			o.MachineType += fmt.Sprintf("+%dx%s", attached.AcceleratorCount, model)
-			gpus = append(gpus, model)
+			gpus, o.GPUs = append(gpus, model), o.GPUs+int(attached.AcceleratorCount)
 		}
 	}
 	o.Quotas = append(gce.ProcessorQuotas(machineType, gpus, o.Market), "INSTANCES")

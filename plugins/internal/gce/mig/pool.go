@@ -73,6 +73,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	for _, zone := range p.layout.zones {
 		seen.Offerings = append(seen.Offerings, p.offering(zone))
 	}
+	seen.Spreads = p.layout.even
 	if p.layout.rebalances {
 		seen.Rebalances = p.layout.zones
 	}
@@ -92,6 +93,7 @@ func (p *pool) readMembers(ctx context.Context, group *compute.InstanceGroupMana
 	p.followWaits(query, seen.Members)
 	p.addLoggedErrors(ctx, seen)
 	p.allowSearch(seen.Members)
+	p.markOldRepairs(group, instances, seen)
 
 	// The two reads are not one snapshot, so the list must agree with the size.
 	p.atRest = group.Status.IsStable && len(seen.Members) == seen.Size &&

@@ -41,9 +41,10 @@ func (p *pool) heedBulkMode(group *compute.InstanceGroupManager, seen *provider.
 	if seen.Size > 0 {
 		seen.NoGrowth = cmp.Or(seen.NoGrowth, "not growing, since a group in BULK mode grows only from a size of 0")
 	}
-	// Such a group reports in its status, and not on its slots.
 	status := group.Status.BulkInstanceOperation
-	if status == nil || !status.InProgress || status.LastProgressCheck == nil || status.LastProgressCheck.Error == nil {
+	seen.Indivisible = status != nil && status.InProgress
+	// Such a group reports in its status, and not on its slots.
+	if !seen.Indivisible || status.LastProgressCheck == nil || status.LastProgressCheck.Error == nil {
 		return
 	}
 	causes := func(o refusal.Offering) (list refusal.List) {
@@ -55,7 +56,8 @@ func (p *pool) heedBulkMode(group *compute.InstanceGroupManager, seen *provider.
 	seen.Refusals = causes(p.offering(p.Zone))
 	for i := range seen.Members {
 		if m := &seen.Members[i]; m.State == provider.Requested && len(seen.Refusals) > 0 {
-			m.State, m.Refusals = provider.Refused, causes(m.Offering)
+			// Waiting is how it gets its VMs.
+			m.State, m.Refusals, m.Park = provider.Refused, causes(m.Offering), true
 		}
 	}
 }

@@ -3,12 +3,15 @@ package mig
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -78,6 +81,32 @@ func (p *pool) readTemplate(ctx context.Context, url string, properties *compute
 	}
 	kind, err := p.readMachineType(ctx, properties.MachineType)
 	return &template{properties: properties, offering: describe(properties, kind), err: p.refused(err), triedAt: time.Now()}
+}
+
+// markOldRepairs finds the repairs that fail only because they keep an old
+// template: a mistake that may since have been mended, or other stock or quota.
+func (p *pool) markOldRepairs(group *compute.InstanceGroupManager, instances []*compute.ManagedInstance, seen *provider.Observation) {
+	old := map[string]string{}
+	for _, instance := range instances {
+		if url := templateOf(group, instance); instance.CurrentAction == "RECREATING" && url != p.current {
+			old[memberID(instance.Instance)] = path.Base(url)
+		}
+	}
+	for i := range seen.Members {
+		m := &seen.Members[i]
+		shared := func(r refusal.Refusal) bool {
+			return !r.Class.NeedsOperator() && r.Scope.Covers(p.offering(m.Offering.Zone))
+		}
+		if old[m.ID] == "" || len(m.Refusals) == 0 || slices.ContainsFunc(m.Refusals, shared) {
+			continue
+		}
+		m.OldDefinition = true
+		cause := m.Refusals.Digest()[0]
+		warning := fmt.Sprintf("VMs cannot be recreated from the old template %s, and are made up with new ones: %s %s", old[m.ID], cause.Class, cause.Code)
+		if !slices.Contains(seen.Warnings, warning) {
+			seen.Warnings = append(seen.Warnings, warning)
+		}
+	}
 }
 
 // offering is what a new VM in the zone would be.

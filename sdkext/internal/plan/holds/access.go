@@ -54,7 +54,7 @@ func (hs *Holds) openSites(now time.Time, p *inventory.Pool) inventory.Access {
 // in the dry zone, most new ones go elsewhere.
 func wholePool(now time.Time, p *inventory.Pool, own list, whole inventory.Site) inventory.Access {
 	var longest *refusal.Hold
-	spills := len(own) > 0 && len(p.Seen.Rebalances) > 0 && p.Seen.ZonedRequests && !whole.Suspect
+	spills := len(own) > 0 && (p.Seen.Spreads || len(p.Seen.Rebalances) > 0) && p.Seen.ZonedRequests && !whole.Suspect
 	for _, h := range own {
 		if h.Active(now) {
 			longest = endsLast(longest, h)

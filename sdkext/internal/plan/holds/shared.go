@@ -22,7 +22,11 @@ type sharedHold struct {
 }
 
 func (s *sharedHold) binds(o refusal.Offering) bool {
-	return s.Scope.Covers(o) && (s.anySize || s.VCPUs > 0 && o.VCPUs >= s.VCPUs)
+	asLarge := s.VCPUs > 0 && o.VCPUs >= s.VCPUs
+	if s.GPUs > 0 {
+		asLarge = o.GPUs >= s.GPUs
+	}
+	return s.Scope.Covers(o) && (s.anySize || asLarge)
 }
 
 type sharedHolds []sharedHold

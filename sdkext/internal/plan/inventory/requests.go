@@ -121,12 +121,23 @@ func (r *Requests) followNamed(now time.Time) (causes refusal.List, askedAt time
 			// Any errors are of an earlier attempt, and this one may yet succeed.
 		default:
 			if found := r.causes(now, m.Refusals, m.Since); len(found) > 0 {
-				m.refused = true
-				causes, askedAt = append(causes, found...), Latest(askedAt, m.AskedAt)
+				if m.refused = true; !m.OldDefinition {
+					causes, askedAt = append(causes, found...), Latest(askedAt, m.AskedAt)
+				}
 			}
 		}
 	}
 	return causes, askedAt
+}
+
+// OfOldDefinition gives the parked units that say nothing of what a new request would get.
+func (r *Requests) OfOldDefinition() (units int) {
+	for _, m := range r.pool.Members {
+		if m.OldDefinition && m.Standing() == Parked {
+			units += m.Weight
+		}
+	}
+	return units
 }
 
 // causes gives the errors of an unfilled request that call for a hold.

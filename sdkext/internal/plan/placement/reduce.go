@@ -24,6 +24,9 @@ func Reduce(p *inventory.Pool, members []*inventory.Member, unnamed int) *invent
 	for _, m := range members {
 		units += m.Weight
 	}
+	if p.Seen.Indivisible && units < t.Size {
+		return nil
+	}
 	switch left := t.Machines - units; {
 	case p.Seen.LowerFirst && p.Size.Units > left:
 		r.Lower, r.Size = true, left

@@ -61,7 +61,7 @@ func newTaker(p *inventory.Pool, a inventory.Access) *taker {
 		load: tally.Pursued(), room: p.Room(), probing: tally.Trying+tally.Parked > 0,
 	}
 	if !a.Spills {
-		t.parked = tally.Parked
+		t.parked = max(0, tally.Parked-p.Requests.OfOldDefinition())
 	}
 	if a.OneAtATime {
 		t.room = min(t.room, max(0, 1-(tally.Pursued()-tally.Joined)))
