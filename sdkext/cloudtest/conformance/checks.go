@@ -96,6 +96,8 @@ var checks = map[string]func(*trial){
 		tr.expect(1, 1)
 		require.Zero(tr, *launches)
 	},
+
+	"a machine that is given work during Terminate is left running": (*trial).terminateWhileWorkArrives,
 }
 
 func (tr *trial) refuseAndRecover(limit func(int), class refusal.Class) {
