@@ -25,6 +25,11 @@ const (
 // start-up grace. It leaves e.own nil if the ledger cannot be used.
 func (e *evaluation) readChain(ctx context.Context) (members chain, awaited string) {
 	records := e.readRecords(ctx)
+	if !e.isCurrent(records[e.Group]) {
+		if e.own = e.dryRunRecord(ctx); e.own != nil {
+			return e.dryRunMembers(ctx, records), ""
+		}
+	}
 	known := e.memory.update(e, records)
 	for i, link := range e.Chain {
 		if known[i].record == nil && known[i].countedAt.IsZero() && e.memory.missed(e, link.Group) <= graceEvaluations {
@@ -55,6 +60,28 @@ func (e *evaluation) readRecords(ctx context.Context) map[string]*ledger.Group {
 		}
 	}
 	return records
+}
+
+// dryRunRecord gives the record of a dry run of the group, if this check may be that run's.
+func (e *evaluation) dryRunRecord(ctx context.Context) *ledger.Group {
+	if r, _ := e.records.ReadDryRun(ctx, e.Group); e.isCurrent(r) { // The ledger logs its own faults.
+		return r
+	}
+	return nil
+}
+
+// dryRunMembers gives the chain as it would be if its dry runs were live.
+// Nothing of it is remembered, lest a live member count on them.
+func (e *evaluation) dryRunMembers(ctx context.Context, live map[string]*ledger.Group) chain {
+	known := make([]lastKnown, len(e.Chain))
+	for i, link := range e.Chain {
+		known[i].record = live[link.Group]
+		if r, _ := e.records.ReadDryRun(ctx, link.Group); r != nil && r.Fresh(e.now) {
+			known[i].record = r
+		}
+	}
+	known[position(e.Chain, e.Group)].record = e.own
+	return e.membersAt(e.now, known)
 }
 
 // isCurrent reports whether the group's own record is being kept up. Its target

@@ -153,6 +153,9 @@ func (e *evaluation) decide(ctx context.Context) (*sdk.ScalingAction, error) {
 	}
 	own := e.records.Group(ctx, e.Group)
 	if own == nil || !own.Fresh(e.now) {
+		own = e.dryRunRecord(ctx)
+	}
+	if own == nil {
 		e.warnOnce("no record", "the ledger has no fresh record of the group, so its refusals go unheeded", "ledger", e.records.String())
 		return e.runMode(e.count)
 	}
@@ -177,7 +180,7 @@ func (e *evaluation) checkID() string { return e.input.Check.Name + " " + e.inpu
 func (e *evaluation) ask(ctx context.Context, action *sdk.ScalingAction, demand ledger.Demand) *sdk.ScalingAction {
 	action.Canonicalize()
 	action.Count, action.Meta[ledger.MetaGroup] = int64(demand.Wanted), e.Group
-	if e.own == nil {
+	if e.own == nil || e.own.DryRun {
 		return action
 	}
 	// In a cooldown, or held back, this record is all that the target hears.
