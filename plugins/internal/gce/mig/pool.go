@@ -23,10 +23,10 @@ type pool struct {
 	current    string
 	autoscaler autoscaler
 
-	// last is the latest observation, and actions what the group was then doing.
+	// last is the latest observation, and group the reply behind it.
 	// atRest is set if its members may be reused.
 	last       provider.Observation
-	actions    *compute.InstanceGroupManagerActionsSummary
+	group      compute.InstanceGroupManager
 	atRest     bool
 	observedAt time.Time
 
@@ -62,7 +62,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 
 	p.layout = p.layoutOf(group)
 	// isStable may lag behind the counts of actions.
-	unchanged := seen.Size == p.last.Size && seen.Revision == p.last.Revision && reflect.DeepEqual(group.CurrentActions, p.actions)
+	unchanged := seen.Size == p.last.Size && seen.Revision == p.last.Revision && reflect.DeepEqual(group.CurrentActions, p.group.CurrentActions)
 	if p.atRest && group.Status.IsStable && unchanged && !query.Fresh {
 		seen.Members = p.last.Members
 	} else if err := p.readMembers(ctx, group, query, &seen); err != nil {
@@ -78,7 +78,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		seen.Rebalances = p.layout.zones
 	}
 	seen.Rejected = p.followOperation(ctx, seen.Size)
-	p.last, p.actions, p.observedAt = seen, group.CurrentActions, time.Now()
+	p.last, p.group, p.observedAt = seen, *group, time.Now()
 	return seen, nil
 }
 

@@ -227,3 +227,13 @@ func TestASetThatTheLastLookLeavesUnevenIsNotDeleted(t *testing.T) {
 		assert.Zero(f, f.world.Count(cloudtest.Match{Op: "deleteInstances"}))
 	})
 }
+
+func TestARepeatedResizeNeverLowersASizeThatAResizeRequestHasRaised(t *testing.T) {
+	withGroup(t, fakegce.MIGConfig{Size: 2}, func(f *fixture) {
+		f.mig.QueueResizeRequest(5)
+		assert.Equal(f, 2, f.observe().Size)
+		_, err := f.pool.Request(f.Context(), provider.Request{Token: uuid.NewString(), Units: 1, Size: 3})
+		require.ErrorContains(f, err, "not resizing from 7 to 3")
+		assert.Zero(f, f.world.Count(cloudtest.Match{Op: "resize"}))
+	})
+}

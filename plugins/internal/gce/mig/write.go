@@ -26,9 +26,9 @@ type pending struct {
 // Request succeeds whether or not there are VMs to be had. Refusals show
 // later, on the slots.
 func (p *pool) Request(ctx context.Context, request provider.Request) ([]provider.Member, error) {
-	if request.Size < p.last.Size {
+	if size := int(p.group.TargetSize); request.Size < size {
 		return nil, refusal.List{{Class: refusal.Unknown, Message: fmt.Sprintf(
-			"not resizing from %d to %d, since Google would choose VMs to delete", p.last.Size, request.Size)}}
+			"not resizing from %d to %d, since Google would choose VMs to delete", size, request.Size)}}
 	}
 	op, err := p.resize(ctx, request.Size, request.Token)
 	return nil, p.accept(op, err, request.Size)
