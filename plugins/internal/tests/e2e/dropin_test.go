@@ -44,6 +44,29 @@ var dropInStories = map[string]dropInStory{
 			d.restsAt(3)
 		},
 	},
+
+	"a stock-out that passes": {
+		group: groupShape{size: 2, zones: 1}, target: shortHolds,
+		play: func(d *dropIn) {
+			d.place(d.world.Machines(), 1, 1)
+			d.runsOutOfStock(2, 7)
+			d.group.setStock(-1)
+			d.restsAt(7)
+		},
+	},
+
+	"demand that falls during a stock-out": {
+		group: groupShape{size: 4, zones: 1}, target: leastBusy.With(shortHolds), evicts: 1,
+		play: func(d *dropIn) {
+			d.place(d.world.Machines(), 1, 2, 2, 2)
+			d.runsOutOfStock(2, 8)
+			d.demand(3)
+			// The built-in gce-mig does not shrink until there is stock again.
+			d.evaluates(restEvaluations)
+			d.group.setStock(-1)
+			d.restsAt(3)
+		},
+	},
 }
 
 // TestNobodyWhoSwitchesFromTheBuiltInDriverIsWorseOff gives both drivers the
