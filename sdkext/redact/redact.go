@@ -55,7 +55,15 @@ func (s *Secrets) Message(text string) string {
 	if text == "" {
 		return ""
 	}
-	text = s.hide(text)
+	if message, ok := s.recall(text); ok {
+		return message
+	}
+	message := oneLine(s.hide(text))
+	s.remember(text, message)
+	return message
+}
+
+func oneLine(text string) string {
 	text = Hide(text[:min(len(text), maxSearched)])
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	if text = strings.Join(words, " "); len(text) <= MaxLength {

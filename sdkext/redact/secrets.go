@@ -12,6 +12,8 @@ const (
 	minSecretLength = 8
 	// maxSent covers the tokens in use for many regions and roles. Older ones have expired.
 	maxSent = 64
+	// maxRemembered is enough for a large group whose every request was refused.
+	maxRemembered = 4096
 )
 
 // Secrets are those that a process is known to have, whatever their form. The
@@ -19,6 +21,8 @@ const (
 type Secrets struct {
 	mu               sync.Mutex
 	configured, sent []string
+	// messages spares searching the same refusals again at every poll.
+	messages map[string]string
 }
 
 // Configure notes the secrets among a plugin block's values.
@@ -28,6 +32,7 @@ func (s *Secrets) Configure(block map[string]string) {
 	for key, value := range block {
 		if IsSecretKey(key) && isNew(s.configured, value) {
 			s.configured = append(s.configured, value)
+			clear(s.messages)
 		}
 	}
 }
@@ -61,6 +66,25 @@ func (s *Secrets) noteSent(token string) {
 	defer s.mu.Unlock()
 	if isNew(s.sent, token) {
 		s.sent = append(s.sent[max(0, len(s.sent)+1-maxSent):], token)
+		clear(s.messages)
+	}
+}
+
+func (s *Secrets) recall(text string) (string, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	message, ok := s.messages[text]
+	return message, ok
+}
+
+func (s *Secrets) remember(text, message string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.messages == nil || len(s.messages) >= maxRemembered {
+		s.messages = map[string]string{}
+	}
+	if len(text) <= 2*MaxLength {
+		s.messages[text] = message
 	}
 }
 

@@ -61,27 +61,16 @@ func (l *loop) send(c call, timeout time.Duration) (reply, bool) {
 	}
 }
 
-// verdict is a status and the time of the reading behind it.
-type verdict struct {
-	status *sdk.TargetStatus
-	at     time.Time
-}
-
+// status lets a slow pass go on, and answers from the last one meanwhile.
 func (l *loop) status(c call) *sdk.TargetStatus {
-	began := time.Now()
-	// The loop may be busy for longer than this call can wait, and must know
-	// at once that the agent is still there, and whether it may still write.
-	l.called.Store(&began)
-	l.dryRun.Store(c.policy.dryRun)
-
 	if r, ok := l.send(c, c.policy.statusTimeout*9/10); ok && r.status != nil {
 		return r.status
 	}
-	if v := l.verdict.Load(); v != nil && !v.at.Before(began) {
-		return v.status
+	record := l.published.recent()
+	if record.NotReady == slowToAnswer {
+		l.logReadiness(slowToAnswer)
 	}
-	l.logReadiness("the cloud or Nomad is slow to answer")
-	return &sdk.TargetStatus{}
+	return &sdk.TargetStatus{Ready: record.NotReady == "", Count: int64(record.Count)}
 }
 
 func (l *loop) scale(c call, action sdk.ScalingAction) error {
@@ -100,11 +89,9 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 		readStrategyMeta(c.demand, action, l.key.name)
 	}
 
-	l.called.Store(new(time.Now()))
-	l.dryRun.Store(c.policy.dryRun)
 	r, ok := l.send(c, scaleTimeout)
 	if !ok {
-		return sdk.NewTargetScalingNoOpError("the cloud or Nomad is slow to answer")
+		return sdk.NewTargetScalingNoOpError(slowToAnswer)
 	}
 	return r.err
 }

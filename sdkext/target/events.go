@@ -31,6 +31,15 @@ func (l *loop) report(e event.Event) {
 	}
 }
 
+// logWaiting is logReadiness for a group that cannot start.
+func (l *loop) logWaiting(notReady string) {
+	if notReady == waitingForLedger {
+		l.logReadiness(notReady)
+	} else if l.logged.Begins("not ready", notReady) {
+		l.log.Warn("not ready", "reason", notReady)
+	}
+}
+
 // logReadiness logs the reason when it changes, since the agent never does.
 func (l *loop) logReadiness(notReady string) {
 	if notReady == "" && l.logged.Ends("not ready") {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,94 +14,115 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
 
-const (
-	// missedEvaluations is how many Status calls may fail to come before the
-	// policy is taken to be removed, disabled or running on another agent. The
-	// agent tells a plugin of none of these.
-	missedEvaluations = 3
-	// shortestActiveSpan covers the pause of a policy that is being reloaded.
-	shortestActiveSpan = 5 * time.Second
-	// abandonAfter ends the loop of a removed policy whose removals cannot finish.
-	abandonAfter = 24 * time.Hour
-)
+// abandonAfter ends the loop of a removed policy whose removals cannot finish.
+const abandonAfter = 24 * time.Hour
 
-// loop pursues the goal of one group. All reads and writes of the group happen
-// on its goroutine, one pass at a time.
+// loop pursues the goal of one group. All reads and writes of its pools happen
+// on its goroutine, one pass at a time. What must not wait for a slow cloud is
+// done elsewhere: the lease by the plugin, and the heartbeat by the publisher.
 type loop struct {
 	plugin *Plugin
 	key    loopKey
 	log    hclog.Logger
-	calls  chan call
-
-	// Guarded by plugin.mu.
-	callers              int
-	claims, formerClaims []string
-	// rivals are the groups that have been told that one of the claims is taken.
-	rivals []string
 
 	// Shared with callers.
-	called  atomic.Pointer[time.Time]
-	dryRun  atomic.Bool
-	verdict atomic.Pointer[verdict]
-	logged  once.Conditions
+	calls       chan call
+	woken       chan struct{}
+	claim       claim
+	evaluations evaluations
+	// suspended is set while the policy seems to have been switched to dry-run.
+	suspended atomic.Bool
+	published *publisher
+	logged    once.Conditions
 
 	random  *rand.Rand
 	policy  *policy
 	backend *backend
-	group   *plan.Group
 	// pools is keyed by name.
-	pools    map[string]provider.Pool
-	prunedAt time.Time
+	pools map[string]provider.Pool
+	reads reads
+	// group is nil until start has succeeded, which has been tried since startingSince.
+	group         *plan.Group
+	startingSince time.Time
+	contest       *ledger.Condition
 }
 
 func newLoop(p *Plugin, key loopKey, random *rand.Rand) *loop {
-	l := &loop{plugin: p, key: key, log: p.log.With("group", key.name), calls: make(chan call), random: random}
-	l.called.Store(new(time.Now()))
+	l := &loop{
+		plugin: p, key: key, log: p.log.With("group", key.name), random: random,
+		calls: make(chan call), woken: make(chan struct{}, 1), claim: claim{others: map[string]time.Time{}},
+	}
+	l.published = newPublisher(l.mayPublish)
 	return l
 }
 
+// wake asks for a pass as soon as the present one has ended. It never blocks.
+func (l *loop) wake() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
 func (l *loop) run(ctx context.Context) {
-	var poll time.Duration
-	for {
-		wait := poll
-		if poll == 0 {
-			wait = max(time.Second, time.Until(l.activeUntil()))
+	var heartbeat sync.WaitGroup
+	defer heartbeat.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	heartbeat.Go(func() { l.published.keepFresh(ctx) })
+
+	for poll := time.Duration(0); ; {
+		wait, due := poll, poll > 0
+		if !due {
+			wait = max(time.Second, time.Until(l.evaluations.activeUntil()))
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case c := <-l.calls:
 			poll = l.guardedPass(ctx, &c)
+			continue
+		case <-l.woken:
+			due = true
 		case <-time.After(wait):
-			finished := l.group == nil || l.dryRun.Load() || l.group.Finished() || time.Since(l.activeUntil()) > abandonAfter
-			if !l.active() && finished && l.plugin.retire(l) {
-				return
-			}
-			if poll > 0 || !finished {
-				poll = l.guardedPass(ctx, nil)
-			}
+		}
+		if l.retire() {
+			return
+		}
+		if poll = 0; l.policy != nil && !l.suspended.Load() && (due || !l.finished()) {
+			poll = l.guardedPass(ctx, nil)
 		}
 	}
 }
 
-func (l *loop) activeUntil() time.Time {
-	interval := defaultStatusTimeout
-	if l.policy != nil {
-		interval = l.policy.interval()
-	}
-	return l.called.Load().Add(max(shortestActiveSpan, missedEvaluations*interval))
+func (l *loop) finished() bool {
+	return l.group == nil || l.key.dryRun || l.suspended.Load() || l.group.Finished()
 }
 
-func (l *loop) active() bool { return time.Now().Before(l.activeUntil()) }
+// retire ends the loop of a policy that has gone. Its removals are left to a
+// group that wants its pools, which finds them in the drains' metadata.
+func (l *loop) retire() bool {
+	silent, finished := time.Since(l.evaluations.activeUntil()), l.finished()
+	if silent < 0 || !finished && silent <= abandonAfter && !l.plugin.wanted(l) || !l.plugin.retire(l) {
+		return false
+	}
+	if !finished {
+		l.log.Info("the policy has gone, and its removals are left to the next group that has their pools")
+	}
+	return true
+}
 
 func (l *loop) guardedPass(ctx context.Context, c *call) (poll time.Duration) {
 	err := guard.Call(func() error {
 		if c != nil {
-			if err := l.configure(ctx, c); err != nil {
+			if err := l.configure(c); err != nil {
 				return err
 			}
 		}
@@ -111,53 +133,72 @@ func (l *loop) guardedPass(ctx context.Context, c *call) (poll time.Duration) {
 		// Half-updated state is not to be trusted. The next call starts as a new process would.
 		l.group, l.policy = nil, nil
 		if l.logged.Begins("failure", err.Error()) {
-			l.log.Error("cannot scale the group", "error", err.Error())
+			l.log.Error("cannot scale the group", "error", redact.Hide(err.Error())) // A panic's stack is not to be cut.
 		}
+		err = l.plugin.clean(err)
+		l.publishNotReady(err.Error())
 		c.answer(reply{status: &sdk.TargetStatus{}, err: err})
 	}
 	return poll
 }
 
-// configure follows a changed policy or a reloaded agent.
-func (l *loop) configure(ctx context.Context, c *call) error {
-	if l.policy != nil && l.backend == c.backend && maps.Equal(l.policy.block, c.policy.block) {
-		return nil
+// configure follows a changed policy or a reloaded agent. Where policies share
+// the group it also makes each call go by the keys of its own.
+func (l *loop) configure(c *call) error {
+	if l.policy == nil || l.backend != c.backend || !maps.Equal(l.policy.block, c.policy.block) {
+		pools, err := l.poolsFor(c)
+		if err != nil {
+			return err
+		}
+		for _, w := range c.policy.warnings {
+			if l.logged.Begins("key "+w.Message, "ignored") {
+				l.log.Warn("ignoring a key of the target block", "warning", w.Message)
+			}
+		}
+		l.policy, l.backend, l.pools = c.policy, c.backend, pools
+		if l.group != nil {
+			l.group.Configure(l.config())
+		}
 	}
+	return nil
+}
+
+func (l *loop) config() plan.Config { return l.policy.plan }
+
+// poolsFor keeps each pool that is defined as it was, with what it remembers.
+func (l *loop) poolsFor(c *call) (map[string]provider.Pool, error) {
 	pools := map[string]provider.Pool{}
 	for _, pc := range c.policy.plan.Pools {
-		if l.policy != nil && l.backend == c.backend && slices.Contains(l.policy.plan.Pools, pc) {
+		if l.policy != nil && l.backend == c.backend && slices.ContainsFunc(l.policy.plan.Pools, func(old inventory.PoolConfig) bool {
+			return old.Name == pc.Name && old.ID == pc.ID && old.Fingerprint == pc.Fingerprint
+		}) {
 			pools[pc.Name] = l.pools[pc.Name]
 			continue
 		}
 		pool, err := c.backend.cloud.Pool(c.policy.pools[pc.Name])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		pools[pc.Name] = pool
 	}
-	for _, w := range c.policy.warnings {
-		if l.logged.Begins("key "+w.Message, "ignored") {
-			l.log.Warn("ignoring a key of the target block", "warning", w.Message)
-		}
-	}
-
-	l.policy, l.backend, l.pools = c.policy, c.backend, pools
-	if l.group == nil {
-		l.group = plan.New(l.policy.plan, l.random.Float64)
-		l.restore(ctx)
-	} else {
-		l.group.Configure(l.policy.plan)
-	}
-	return nil
+	return pools, nil
 }
 
 // pass gives the time until the next one is needed.
 func (l *loop) pass(ctx context.Context, c *call) time.Duration {
+	if notReady, retry := l.start(ctx); notReady != "" {
+		l.logWaiting(notReady)
+		l.publishNotReady(notReady)
+		c.answer(reply{status: &sdk.TargetStatus{}, err: sdk.NewTargetScalingNoOpError("%s", notReady)})
+		return retry
+	}
 	var trigger plan.Trigger
 	if c != nil {
 		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand}
 	}
 	wait := l.group.Pass(host{l, ctx, c}, trigger)
-	l.prune(ctx)
+	if !l.key.dryRun && l.plugin.pruneDue() {
+		l.backend.ledger.Prune(ctx)
+	}
 	return wait
 }

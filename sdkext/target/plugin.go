@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad-autoscaler/plugins/base"
@@ -19,9 +20,20 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nodes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
+)
+
+const (
+	// pruneEvery is how often the records of removed policies are looked for.
+	pruneEvery = 6 * time.Hour
+	// firstPrune keeps that out of the agent's start.
+	firstPrune = time.Hour
+	// unnamed stands in the metrics for a group whose block gives it no name.
+	unnamed = "unnamed"
 )
 
 // Plugin is the agent's target.Target. It runs one loop for each group.
@@ -30,15 +42,19 @@ type Plugin struct {
 	log       hclog.Logger
 	transport http.RoundTripper
 	metrics   *telemetry.Recorder
+	leases    *ledger.Leases
+	secrets   redact.Secrets
+	logged    once.Conditions
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	seeds   *rand.Rand
-	backend *backend
-	loops   map[loopKey]*loop
+	mu       sync.Mutex
+	seeds    *rand.Rand
+	backend  *backend
+	loops    map[loopKey]*loop
+	prunedAt time.Time
 }
 
 // backend is all that comes from the agent's plugin block. A reload replaces it whole.
@@ -70,6 +86,8 @@ func New(driver provider.Driver, log hclog.Logger, options ...Option) *Plugin {
 	for _, option := range options {
 		option(p)
 	}
+	p.leases, p.prunedAt = ledger.NewLeases(driver.Name), time.Now().Add(-pruneEvery+firstPrune)
+	p.running.Go(func() { p.leases.Run(p.ctx) })
 	return p
 }
 
@@ -88,6 +106,7 @@ func (p *Plugin) PluginInfo() (*base.PluginInfo, error) {
 // SetConfig is called at the start and at every reload. Groups keep their
 // goals and holds, and on an error their old clients too.
 func (p *Plugin) SetConfig(block map[string]string) error {
+	p.secrets.Configure(block)
 	return guard.Call(func() error {
 		warnings, err := CheckAgent(p.driver, block)
 		for _, w := range warnings {
@@ -98,9 +117,10 @@ func (p *Plugin) SetConfig(block map[string]string) error {
 		}
 		b, err := p.connect(block)
 		if err != nil {
-			return err
+			return p.clean(err)
 		}
 		p.metrics.Configure(block)
+		p.leases.Use(b.ledger)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.backend = b
@@ -129,7 +149,7 @@ func (p *Plugin) wrap(service string) func(http.RoundTripper) http.RoundTripper 
 		if p.transport != nil {
 			transport = p.transport
 		}
-		return p.metrics.Measure(service, transport)
+		return replyNoter{p.secrets.Watch(p.metrics.Measure(service, transport))}
 	}
 }
 
@@ -174,13 +194,52 @@ func (p *Plugin) withLoop(block map[string]string, use func(*loop, call) error) 
 		}
 		parsed, err := parsePolicy(p.driver, b.block, block)
 		if err != nil {
+			p.metrics.Rejected(parsed.series(), 0)
 			return err
 		}
 		l, err := p.acquire(parsed)
-		if err != nil {
+		if p.noteClash(parsed, err); err != nil {
 			return err
 		}
 		defer p.release(l)
 		return use(l, call{policy: parsed, backend: b})
 	})
+}
+
+// series also names a policy that was rejected, as far as that can be done.
+func (p *policy) series() telemetry.Group {
+	name := p.plan.Name
+	if name == "" && len(p.plan.Pools) > 0 {
+		name = derivedName(p.plan.Pools)
+	}
+	if name == "" || len(name) > maxGroupName {
+		name = unnamed
+	}
+	return telemetry.Group{Name: name, DryRun: p.dryRun}
+}
+
+func (p *Plugin) noteClash(parsed *policy, clash error) {
+	subject := parsed.plan.Name + " " + derivedName(parsed.plan.Pools)
+	if clash == nil {
+		p.metrics.Accepted(parsed.series())
+		if !parsed.dryRun {
+			p.logged.Ends(subject)
+		}
+		return
+	}
+	p.metrics.Rejected(parsed.series(), activeSpan(parsed.interval()))
+	if p.logged.Begins(subject, clash.Error()) {
+		p.log.Warn("not ready", "group", parsed.plan.Name, "reason", clash.Error())
+	}
+}
+
+// pruneDue gives the turn to one group, for each would list the whole ledger.
+func (p *Plugin) pruneDue() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.prunedAt) < pruneEvery {
+		return false
+	}
+	p.prunedAt = time.Now()
+	return true
 }

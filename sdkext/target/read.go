@@ -1,40 +1,84 @@
 package target
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 )
 
-// readContext ends within the deadline of Status, so that one hanging pool
-// leaves time to answer for the others.
-func (l *loop) readContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, max(5*time.Second, l.policy.statusTimeout*4/5))
+const (
+	shortestReplyWait = 5 * time.Second
+	longestReplyWait  = 30 * time.Second
+	// readTimeout ends a read that gets replies and yet no further.
+	readTimeout = 2 * time.Minute
+)
+
+// reads is how the group's last reads went.
+type reads struct {
+	endedAt      time.Time
+	nomad, cloud replyWait
+	// answering has the name of each pool whose last read did not stall.
+	answering map[string]bool
+}
+
+// replyWait is how long a service has shown that it needs for a reply.
+type replyWait time.Duration
+
+// watch allows what fits the deadline of Status, so that one hanging pool leaves
+// time to answer for the others, or more if the service needs it.
+func (r replyWait) watch(ctx context.Context, p *policy) *stallWatch {
+	return watchForStall(ctx, max(shortestReplyWait, p.statusTimeout*4/5, time.Duration(r)), readTimeout)
+}
+
+// learn takes the outcome of a read. Where nothing answers, waiting longer holds nothing up.
+func (r *replyWait) learn(slowest time.Duration, anyAnswers bool) {
+	if *r = replyWait(longestReplyWait); anyAnswers {
+		*r = min(*r, replyWait(2*slowest))
+	}
 }
 
 func (l *loop) readNomad(ctx context.Context, step *plan.ReadNomad) {
-	ctx, cancel := l.readContext(ctx)
-	defer cancel()
-	step.Reading = l.backend.cluster.Read(ctx, l.policy.nodes, step.EveryNode)
+	began, w := time.Now(), l.reads.nomad.watch(ctx, l.policy)
+	defer w.stop()
+	step.Reading = l.backend.cluster.Read(w.ctx, l.policy.nodes, step.EveryNode)
 	step.Reading.At = time.Now()
-	if step.Reading.Err == nil {
+	if step.Reading.Err = l.plugin.clean(w.explain(step.Reading.Err)); step.Reading.Err == nil {
 		l.plugin.metrics.NomadRead(l.key.series())
 	}
+	// Groups share their calls to Nomad, so the watch does not see every reply.
+	l.reads.nomad.learn(time.Since(began), w.stalled() == nil)
+	l.reads.endedAt = time.Now()
 }
 
 func (l *loop) readPools(ctx context.Context, step *plan.ReadPools) {
-	ctx, cancel := l.readContext(ctx)
-	defer cancel()
+	began, w := time.Now(), l.reads.cloud.watch(ctx, l.policy)
+	defer w.stop()
 	errs := guard.Each(step.Pools, maxPools, func(r *plan.PoolRead) (err error) {
-		r.Reading.Observation, err = l.pools[r.Name].Observe(ctx, r.Query)
+		r.Reading.Observation, err = l.pools[r.Name].Observe(w.ctx, r.Query)
 		r.Reading.At = time.Now()
-		return err
+		return w.explain(err)
 	})
+
+	answering := map[string]bool{}
+	for name := range l.pools {
+		answering[name] = l.reads.answering[name]
+	}
+	slowest := w.slowestReply()
 	for i, r := range step.Pools {
-		if r.Reading.Err = errs[i]; errs[i] == nil {
+		answering[r.Name] = !errors.Is(errs[i], context.DeadlineExceeded)
+		l.plugin.cleanObservation(&r.Reading.Observation)
+		if r.Reading.Err = l.plugin.clean(errs[i]); errs[i] == nil {
 			l.plugin.metrics.PoolRead(l.key.series(), r.Name)
+			// A pool may have been waiting for a call that it shares with another group.
+			slowest = cmp.Or(slowest, r.Reading.At.Sub(began))
 		}
 	}
+	maps.DeleteFunc(answering, func(_ string, answers bool) bool { return !answers })
+	l.reads.cloud.learn(slowest, len(answering) > 0)
+	l.reads.answering, l.reads.endedAt = answering, time.Now()
 }

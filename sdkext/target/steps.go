@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,7 +13,8 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
-const writeTimeout = 30 * time.Second
+// writeTimeout leaves time for a removal that takes one call for each machine.
+const writeTimeout = 2 * time.Minute
 
 // host does the I/O of one pass of the planner.
 type host struct {
@@ -28,11 +30,11 @@ func (host) NewToken() string { return uuid.NewString() }
 
 func (h host) Mode() plan.Mode {
 	switch {
-	case h.dryRun.Load():
+	case h.key.dryRun:
 		return plan.DryRun
-	case h.ctx.Err() != nil:
+	case h.ctx.Err() != nil || h.suspended.Load() || !h.plugin.leases.Lease(h.ctx, h.key.name).MayWrite():
 		return plan.Stopped
-	case h.active():
+	case h.evaluations.active():
 		return plan.Active
 	default:
 		return plan.Finishing
@@ -70,21 +72,37 @@ func (h host) Do(step plan.Step) {
 	case *plan.Tidy:
 		step.Err = h.write(func(ctx context.Context) error { return h.pools[step.Pool].(provider.Tidier).Tidy(ctx) })
 	case *plan.Rank:
-		step.Err = h.write(func(ctx context.Context) (err error) {
+		step.Err = h.ask(func(ctx context.Context) (err error) {
 			step.Ranked, err = h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
 			return err
 		})
 	case *plan.NodeTasks:
-		ctx, cancel := context.WithTimeout(h.ctx, writeTimeout)
-		defer cancel()
-		h.backend.cluster.Do(ctx, h.policy.nodes, step.Tasks)
+		h.doNodeTasks(step)
 	}
 }
 
+func (h host) doNodeTasks(step *plan.NodeTasks) {
+	err := h.write(func(ctx context.Context) error {
+		h.backend.cluster.Do(ctx, h.policy.nodes, step.Tasks)
+		return nil
+	})
+	for _, task := range step.Tasks {
+		task.Err = cmp.Or(h.plugin.clean(task.Err), err)
+	}
+}
+
+// write is ask for a call that changes something, and so needs the lease.
 func (h host) write(call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(h.ctx, writeTimeout)
-	defer cancel()
-	return guard.Call(func() error { return call(ctx) })
+	err := errNoLease
+	h.plugin.leases.Write(h.ctx, h.key.name, func() { err = h.ask(call) })
+	return err
+}
+
+// ask bounds a call to a provider or to Nomad, and makes its error safe to show.
+func (h host) ask(call func(context.Context) error) error {
+	w := watchForStall(h.ctx, longestReplyWait, writeTimeout)
+	defer w.stop()
+	return h.plugin.clean(w.explain(guard.Call(func() error { return call(w.ctx) })))
 }
 
 func scaleReply(obstacle string) reply {

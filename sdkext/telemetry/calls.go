@@ -75,7 +75,7 @@ func (t *measuredTransport) RoundTrip(request *http.Request) (*http.Response, er
 // and the refusals carry it as a class.
 func outcomeOf(ctx context.Context, response *http.Response, err error) string {
 	switch {
-	case err != nil && (os.IsTimeout(err) || errors.Is(ctx.Err(), context.DeadlineExceeded)):
+	case err != nil && (os.IsTimeout(err) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)):
 		return outcomeTimeout
 	case err != nil:
 		return outcomeUnreachable

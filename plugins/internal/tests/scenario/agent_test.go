@@ -67,7 +67,8 @@ func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 		s.demand.set(9)
 		s.wait(10 * time.Minute)
 		assert.Len(s, s.Log.Lines("dry-run plan", "request 3 from default"), 1)
-		assert.Zero(s, s.world.Count(cloudtest.Match{WritesOnly: true}))
+		assert.Equal(s, s.calls("variable.put"), s.world.Count(cloudtest.Match{WritesOnly: true}))
+		assert.Nil(s, s.ledger().Group(s.Context(), class))
 	})
 }
 

@@ -1,0 +1,92 @@
+package scenario
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+)
+
+func TestAnEditKeepsTheCooldownAndARenameEndsIt(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 1})
+		policy := s.run(cooling(zonal(nil), time.Hour))
+		policy.SetMax(4)
+		s.demand.set(9)
+		s.settles(4, 2*time.Minute)
+		policy.SetMax(2)
+		s.settles(4, time.Second)
+		policy.Rename(nil)
+		s.settles(2, 2*time.Minute)
+	})
+}
+
+func TestAGroupThatGetsANewNameInALongDrainGoesOn(t *testing.T) {
+	for name, change := range map[string]func(*virtual.Policy){
+		"by capacity_group": func(p *virtual.Policy) { p.Target["capacity_group"] = "renamed" },
+		"by gaining a pool": func(p *virtual.Policy) { p.Target["pool_spare"] = "priority=2 mig_name=spare" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				s.addMIG(fakegce.MIGConfig{Size: 4})
+				s.addMIG(fakegce.MIGConfig{Name: "spare"})
+				busy := s.nomad.Nodes()[0]
+				s.nomad.Place(busy.ID, longBatch)
+				policy := s.run(zonal(merged(oldestFirst, ignoreDrain, keys{"capacity_group": "", "pool_main": "mig_name=workers"})))
+				s.demand.set(3)
+				s.wait(time.Minute)
+
+				policy.Edit(change)
+				s.wait(5 * interval)
+				s.throughout(5*time.Minute, "ready, and the work runs on", func() bool { return policy.Status().Ready && s.alive(busy) })
+				s.settles(3, 8*time.Minute)
+				assert.False(s, s.alive(busy))
+				s.demand.set(5)
+				s.settles(5, 2*time.Minute)
+			})
+		})
+	}
+}
+
+func TestAGroupCanGoBackToItsEarlierPools(t *testing.T) {
+	for _, after := range []time.Duration{interval, 5 * time.Minute} {
+		t.Run(after.String(), func(t *testing.T) {
+			play(t, func(s *setup) {
+				s.addMIG(fakegce.MIGConfig{Size: 2})
+				s.addMIG(fakegce.MIGConfig{Name: "spare"})
+				policy := s.run(zonal(keys{"pool_main": "mig_name=workers"}))
+				policy.Edit(func(p *virtual.Policy) { p.Target["pool_spare"] = "priority=2 mig_name=spare" })
+				s.wait(after)
+				policy.Edit(func(p *virtual.Policy) { delete(p.Target, "pool_spare") })
+				s.demand.set(4)
+				s.settles(4, 2*time.Minute)
+			})
+		})
+	}
+}
+
+func TestOneFailedLedgerReadAtStartLosesNothing(t *testing.T) {
+	for name, fault := range map[string]cloudtest.Fault{"an error": {Status: 500}, "a hang": {Hang: true}} {
+		t.Run(name, func(t *testing.T) {
+			playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": "nomad"}, func(s *setup) {
+				s.addMIG(fakegce.MIGConfig{Size: 2})
+				s.quota(3)
+				s.run(zonal(keys{"backoff_initial": "10m"}))
+				s.demand.set(6)
+				s.wait(2 * time.Minute)
+
+				s.Crash()
+				fault.Op, fault.Resource, fault.Times = "variable.get", "nomad-autoscaler-capacity/groups/batch-4bb24efc96", 1
+				s.world.Inject(fault)
+				s.Restart()
+				s.throughout(3*time.Minute, "the hold stands", func() bool { return s.calls("resize") == 1 })
+				assert.Len(s, s.Log.Lines("cannot use the ledger"), 1)
+				assert.Equal(s, 6, s.record(class).Goal)
+			})
+		})
+	}
+}
