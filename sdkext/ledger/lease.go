@@ -62,6 +62,7 @@ type Leases struct {
 	// when the next one ends.
 	checkedAt time.Time
 	checked   chan struct{}
+	checking  bool
 }
 
 // claim is one group's wish for a lease.
@@ -170,7 +171,9 @@ func (k *Leases) await(ctx context.Context, group string, known func(*claim)) Le
 			return c.Lease
 		}
 		checked := k.checked
-		k.ask()
+		if !k.checking {
+			k.ask()
+		}
 		k.mu.Unlock()
 		select {
 		case <-checked:

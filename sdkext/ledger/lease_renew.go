@@ -51,6 +51,11 @@ func (r *renewer) check(ctx context.Context) bool {
 	began := time.Now()
 	r.mu.Lock()
 	l := r.ledger
+	r.checking = true
+	select {
+	case <-r.asked: // This check answers it.
+	default:
+	}
 	maps.DeleteFunc(r.claims, func(_ string, c *claim) bool { return c.dropped && !began.Before(c.until) })
 	r.mu.Unlock()
 	locks := processLocks{l.local, "locks/" + segment(r.driver)}
@@ -219,7 +224,7 @@ func (r *renewer) announce(began time.Time, result round, err error) (more bool)
 	default:
 		r.wait = renewEvery - time.Since(r.renewedAt)
 	}
-	r.checkedAt = began
+	r.checkedAt, r.checking = began, false
 	close(r.checked)
 	r.checked = make(chan struct{})
 	return len(r.claims) > 0
