@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,9 +58,12 @@ func TestFormat1RecordsOpenWhole(t *testing.T) {
 }
 
 func TestEveryFieldHasAFixture(t *testing.T) {
-	group := fixture[Group](t, frozenGroup)
-	require.NoError(t, json.Unmarshal(readFile(t, addedToGroup), &group))
-	assert.Empty(t, emptyFields(reflect.ValueOf(group), "group"))
+	added := emptyFields(reflect.ValueOf(fixture[Group](t, addedToGroup)), "group")
+	for _, field := range emptyFields(reflect.ValueOf(fixture[Group](t, frozenGroup)), "group") {
+		for _, empty := range added {
+			assert.False(t, strings.HasPrefix(field+".", empty+"."), "add %s to %s", field, addedToGroup)
+		}
+	}
 	assert.Empty(t, emptyFields(reflect.ValueOf(fixture[Demand](t, frozenDemand)), "demand"))
 }
 
