@@ -61,6 +61,9 @@ type Observation struct {
 	// Rebalances lists the zones among which the cloud evens out the members by
 	// deleting machines of its own choice.
 	Rebalances []string
+	// LaunchesAhead is set if the cloud evens out its zones and its Split by first
+	// launching past Size, and ends a machine only if it is still past it later.
+	LaunchesAhead bool
 	// ZonedRequests is set if every request is a member with a zone, and counts
 	// towards that balance whether it is filled or not.
 	ZonedRequests bool

@@ -100,8 +100,8 @@ type Tidier interface {
 // RemovalChecker is a Pool that can tell beforehand that a removal would be
 // denied, so that no node is drained for nothing.
 type RemovalChecker interface {
-	// CheckRemoval changes nothing. Only an error of the class Permission stops
-	// the removal.
+	// CheckRemoval changes nothing. An error of the class Permission says that
+	// none of the members could be removed. Any other is ignored.
 	CheckRemoval(context.Context, []Member) error
 }
 

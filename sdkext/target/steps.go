@@ -71,6 +71,10 @@ func (h host) Do(step plan.Step) {
 		})
 	case *plan.Tidy:
 		step.Err = h.write(func(ctx context.Context) error { return h.pools[step.Pool].(provider.Tidier).Tidy(ctx) })
+	case *plan.CheckRemoval:
+		if pool, ok := h.pools[step.Pool].(provider.RemovalChecker); ok {
+			step.Err = h.write(func(ctx context.Context) error { return pool.CheckRemoval(ctx, step.Members) })
+		}
 	case *plan.Rank:
 		step.Err = h.ask(func(ctx context.Context) (err error) {
 			step.Ranked, err = h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)

@@ -91,6 +91,9 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	}
 
 	victims := p.pickVictims(now, units, candidates)
+	if !p.mayRemove(victims, candidates) {
+		return true
+	}
 	p.removals.Begin(now, victims, reason)
 	for _, m := range victims {
 		units -= m.Weight

@@ -15,7 +15,8 @@ type Checkpoint struct {
 	Surplus bool `json:"surplus,omitempty"`
 	Ahead   int  `json:"ahead,omitempty"`
 	// Pools is keyed by pool ID.
-	Pools map[string]inventory.StoredPool `json:"pools"`
+	Pools  map[string]inventory.StoredPool `json:"pools"`
+	Claims inventory.StoredClaims          `json:"claims,omitzero"`
 }
 
 func (g *Group) checkpoint() *Checkpoint {
@@ -25,6 +26,7 @@ func (g *Group) checkpoint() *Checkpoint {
 	t := g.inventory.Tally()
 	c := &Checkpoint{
 		Goal: g.goal.Stored, Growth: g.growth, Ahead: g.goal.Ahead, Pools: g.inventory.Stored(),
+		Claims:  g.inventory.Claims.Stored(),
 		Surplus: t.Pursued()+t.Parked > g.goal.Count && !g.goal.ScalingIn,
 	}
 	// A record that changed at every renewal would be written at every evaluation.
@@ -35,6 +37,7 @@ func (g *Group) checkpoint() *Checkpoint {
 // Restore takes over from an earlier process, before the first pass.
 func (g *Group) Restore(c Checkpoint, holds []refusal.Hold) {
 	g.holds.Restore(holds)
+	g.inventory.Claims.Restore(c.Claims, c.Pools)
 	if g.inventory.Restore(c.Pools) {
 		g.goal.Stored, g.goal.Ahead, g.growth, g.surplusExpected = c.Goal, c.Ahead, c.Growth, c.Surplus
 	}

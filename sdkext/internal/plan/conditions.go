@@ -9,6 +9,8 @@ import (
 // conditions asks each part what an operator should know of.
 func conditions(now time.Time, g *Group) []event.Condition {
 	var all []event.Condition
+	all = append(all, g.inventory.Claims.Conditions()...)
+	all = append(all, unevenAtMax(g.inventory)...)
 
 	return g.events.Conditions(now, all)
 }

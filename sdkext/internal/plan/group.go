@@ -48,6 +48,7 @@ type Group struct {
 	returns   goal.Returns
 	holds     *holds.Holds
 	removals  *removal.Removals
+	takeIns   takeIns
 	events    event.Recorder
 
 	// started is set by the first reading.
@@ -58,7 +59,7 @@ type Group struct {
 
 // New returns a group that has seen nothing yet. jitter gives numbers in [0, 1).
 func New(config Config, jitter func() float64) *Group {
-	g := &Group{}
+	g := &Group{takeIns: takeIns{}}
 	g.inventory = inventory.New(&g.events, jitter)
 	g.goal = goal.New(g.inventory, &g.events)
 	g.holds = holds.New(g.inventory, &g.events, jitter)

@@ -24,6 +24,9 @@ func (p *pass) act() bool {
 			return p.tidy(pool)
 		}
 	}
+	if l := p.takeIns.next(now, p.inventory); l != nil && active {
+		return p.refresh(false, l.Pool) || p.takeIn(l)
+	}
 	// Requests are withdrawn before anything is drained or asked of another pool.
 	if r := p.nextReduction(now, active); r != nil {
 		return p.refresh(true, r.Pool) || p.reduce(r)

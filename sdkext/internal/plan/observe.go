@@ -28,6 +28,7 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 		}
 	}
 	g.inventory.MatchNodes(now)
+	g.inventory.Claims.Follow(now)
 	g.goal.Keep(g.removals.Follow(now))
 	for _, read := range reads {
 		if p := g.inventory.Pool(read.Name); p.Readable() {

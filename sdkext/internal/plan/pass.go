@@ -49,7 +49,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 			break
 		}
 	}
-	wait := g.rest(host.Now(), host.Mode())
+	wait := watchUneven(g.inventory, host.Mode(), g.rest(host.Now(), host.Mode()))
 	p.publish()
 	if p.demand != nil {
 		p.answerScale(obstacle(host.Now(), g, p.demand.Count))

@@ -37,7 +37,7 @@ func (r reader) readFor(trigger Trigger) {
 	short := g.goal.Shortfall() > 0
 	for _, p := range g.inventory.Pools {
 		waiting := !p.Readable() || p.Size.Outdated || p.Seen.Busy || p.Seen.Untidy || p.Writes.Last.Open()
-		if waiting || g.removals.WaitsFor(p) || p.Tally().Unfilled() > 0 || short && p.Seen.Budget != nil {
+		if waiting || mayLaunchAhead(p) || g.removals.WaitsFor(p) || p.Tally().Unfilled() > 0 || short && p.Seen.Budget != nil {
 			pools = append(pools, p)
 		}
 	}
@@ -58,7 +58,7 @@ func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	for _, p := range pools {
 		if p.Reads.Due(r.host.Now()) {
 			query := p.Query()
-			query.Fresh = query.Fresh || fresh
+			query.Fresh, query.Held = query.Fresh || fresh, g.holds.AwaitsChange(p)
 			step.Pools = append(step.Pools, &PoolRead{Name: p.Name, Query: query})
 		}
 	}

@@ -24,6 +24,9 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 	if awssdk.ToInt32(g.MaxInstanceLifetime) > 0 {
 		risks = append(risks, "the group has a maximum instance lifetime, after which AWS terminates instances without a drain")
 	}
+	if seen.LaunchesAhead && g.desired >= g.max {
+		risks = append(risks, "the group is at its maximum size, so AWS terminates instances without a drain if its zones or markets become uneven")
+	}
 	if g.min == g.max {
 		risks = append(risks, "the group's minimum and maximum size are equal, so it cannot be scaled")
 	}

@@ -105,6 +105,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	if g.rebalances() {
 		seen.Rebalances = g.AvailabilityZones
 	}
+	seen.LaunchesAhead = (g.rebalances() || seen.Split != nil) && g.suspension("Launch") == ""
 	seen.Warnings = p.warnings(g)
 	return seen, nil
 }
@@ -151,10 +152,6 @@ func (p *pool) warnings(g group) []string {
 	if p.decrements.ignoreWeights {
 		warnings = append(warnings, "terminating a weighted instance lowered the desired capacity by only 1, so AWS replaced it: "+
 			"no more are removed until the agent is reloaded")
-	}
-	if g.rebalances() {
-		warnings = append(warnings, "AZRebalance is active, so AWS terminates instances without a drain whenever the zones are uneven: "+
-			"suspend that process, or use one group for each zone")
 	}
 	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" })
 }

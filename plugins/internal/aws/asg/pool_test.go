@@ -194,9 +194,7 @@ func TestCheck(t *testing.T) {
 	withGroup(t, fakeaws.ASGConfig{Zones: []string{awstest.ZoneA, awstest.ZoneB}}, func(t *testing.T, f *fixture) {
 		fatal, other := awstest.Check(t, f.pool)
 		assert.Empty(t, fatal)
-		assert.Contains(t, other, "AZRebalance")
-		f.group.Suspend("AZRebalance")
-		assert.Empty(t, f.warnings())
+		assert.NotContains(t, other, "without a drain", "what AWS launches ahead is taken in")
 
 		f.group.Remove()
 		fatal, _ = awstest.Check(t, f.pool)

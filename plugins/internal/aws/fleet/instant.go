@@ -114,11 +114,19 @@ func (p *instantPool) criteria(query provider.Query) criteria {
 	if !takesFormer {
 		c.filters = append(c.filters, filter("tag:"+tagPool, p.Name))
 	}
+	// Nobody can tell whose they are, and the fallback pools' room must stay free.
+	if len(siblings) > 0 && len(siblings) == len(query.Pools) && siblings[len(siblings)-1] == p.Name {
+		c.presumedTags = tagsOf(p.Recipe)
+	}
 	c.matches = func(instance types.Instance) bool {
 		name := tagOf(instance, tagPool)
 		return tagOf(instance, tagGroup) == p.Group && (name == p.Name || takesFormer && name != "" && !slices.Contains(siblings, name))
 	}
 	return c
+}
+
+func tagsOf(r catalog.Recipe) []types.Tag {
+	return []types.Tag{{Key: new(tagGroup), Value: &r.Group}, {Key: new(tagPool), Value: &r.Name}}
 }
 
 func (p *instantPool) templateRefs() []templateRef {

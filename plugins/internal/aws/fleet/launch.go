@@ -138,7 +138,7 @@ func fleetInput(r catalog.Recipe, token string, units int, offerings []refusal.O
 		},
 		TagSpecifications: []types.TagSpecification{{
 			ResourceType: types.ResourceTypeInstance,
-			Tags:         []types.Tag{{Key: new(tagGroup), Value: &r.Group}, {Key: new(tagPool), Value: &r.Name}},
+			Tags:         tagsOf(r),
 		}},
 	}
 	if r.Market == refusal.Spot {

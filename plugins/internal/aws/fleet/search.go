@@ -55,6 +55,9 @@ type criteria struct {
 	matches func(types.Instance) bool
 	// likely are instances to ask for by ID, beside those found before.
 	likely []provider.Identity
+	// presumedTags, if set, make members of the likely instances whose zone has
+	// never answered. Left out, they would be launched again elsewhere.
+	presumedTags []types.Tag
 }
 
 func newSearch(r *region) *search { return &search{region: r, launched: map[string]launchedInstance{}} }
@@ -102,9 +105,10 @@ func (s *search) read(ctx context.Context, c criteria) ([]types.Instance, error)
 		if s.failures++; s.failures < failuresBeforeOutage {
 			return nil, err
 		}
-		s.byIDUntil = time.Now().Add(searchRetry)
+		// On a common beat, so that the pools of a group recover in the same reading.
+		s.byIDUntil = time.Now().Truncate(searchRetry).Add(searchRetry)
 	}
-	found, err := s.byZone(ctx, c.likely)
+	found, err := s.byZone(ctx, c)
 	if err != nil {
 		s.byIDUntil = time.Time{}
 	}
@@ -142,8 +146,8 @@ type zoneRead struct {
 
 // byZone fails unless EC2 answers some call by ID. If it answers none, the fault
 // is not one zone's.
-func (s *search) byZone(ctx context.Context, likely []provider.Identity) ([]types.Instance, error) {
-	reads := s.zoneReads(likely)
+func (s *search) byZone(ctx context.Context, c criteria) ([]types.Instance, error) {
+	reads := s.zoneReads(c.likely)
 	zoneCtx, cancel := withHalfTheTime(ctx)
 	defer cancel()
 	errs := guard.Each(reads, maxZones, func(r *zoneRead) (err error) {
@@ -173,14 +177,23 @@ func (s *search) byZone(ctx context.Context, likely []provider.Identity) ([]type
 			found = append(found, instance)
 		}
 	}
+	for _, identity := range c.likely {
+		if c.presumedTags != nil && len(s.last) == 0 && silent[identity.Zone] && isInstanceID(identity.MachineID) {
+			found = append(found, types.Instance{
+				InstanceId: &identity.MachineID, Placement: &types.Placement{AvailabilityZone: &identity.Zone}, Tags: c.presumedTags,
+			})
+		}
+	}
 	s.silent = silent
 	return found, nil
 }
 
+func isInstanceID(id string) bool { return strings.HasPrefix(id, "i-") }
+
 func (s *search) zoneReads(likely []provider.Identity) []*zoneRead {
 	zones := map[string]string{}
 	for _, identity := range likely {
-		if strings.HasPrefix(identity.MachineID, "i-") {
+		if isInstanceID(identity.MachineID) {
 			zones[identity.MachineID] = cmp.Or(zones[identity.MachineID], identity.Zone)
 		}
 	}

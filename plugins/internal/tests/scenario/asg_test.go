@@ -185,7 +185,6 @@ func TestScaleInDoesNotProvokeAZRebalance(t *testing.T) {
 		s.run(policy)
 		s.demand.set(2)
 		s.settles(2, 15*time.Minute)
-		assert.Len(s, s.Log.Lines("[warn]", "AZRebalance"), 1)
 	})
 }
 

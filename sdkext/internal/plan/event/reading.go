@@ -11,6 +11,10 @@ const (
 	Launch Call = "launch"
 	Remove Call = "remove"
 	Tidy   Call = "tidy"
+	// CheckRemoval comes before any drain.
+	CheckRemoval Call = "check"
+	// Withdraw takes back requests, and no machine.
+	Withdraw Call = "withdraw"
 )
 
 var failureMessages = map[Call]string{
@@ -18,6 +22,9 @@ var failureMessages = map[Call]string{
 	Launch: "request failed and will be retried",
 	Remove: "removal failed",
 	Tidy:   "cannot undo a temporary change",
+
+	CheckRemoval: "draining no node, since the cloud would deny its removal",
+	Withdraw:     "cannot withdraw a request, which stays parked",
 }
 
 // CallFailed is a failure that holds nothing.
@@ -33,7 +40,11 @@ func (e CallFailed) Line() Line {
 	if e.Repeat {
 		return Line{}
 	}
-	return line(levelOf(e.Cause.Class), failureMessages[e.Call],
+	level := levelOf(e.Cause.Class)
+	if e.Call == Withdraw {
+		level = Warn // Scaling works without it.
+	}
+	return line(level, failureMessages[e.Call],
 		"pool", e.Pool, "class", string(e.Cause.Class), "code", e.Cause.Code, "error", e.Cause.Message)
 }
 

@@ -100,7 +100,7 @@ func (hs *Holds) Note(now time.Time, r inventory.Report) {
 	}
 	if r.Redefined {
 		hs.clear("the pool's configuration changed", func(h *refusal.Hold) bool {
-			return h.Pool == r.Pool.Name && (h.Class.NeedsOperator() || neverJoined(h))
+			return awaitsChange(h, r.Pool)
 		})
 	}
 }
@@ -187,6 +187,15 @@ func (hs *Holds) clear(reason string, over func(*refusal.Hold) bool) {
 		hs.events.Add(event.HoldCleared{Hold: *h, Reason: reason})
 		return true
 	})
+}
+
+// AwaitsChange reports whether a change to the pool's definition would end a hold.
+func (hs *Holds) AwaitsChange(p *inventory.Pool) bool {
+	return slices.ContainsFunc(hs.own, func(h *refusal.Hold) bool { return awaitsChange(h, p) })
+}
+
+func awaitsChange(h *refusal.Hold, p *inventory.Pool) bool {
+	return h.Pool == p.Name && (h.Class.NeedsOperator() || neverJoined(h))
 }
 
 func neverJoined(h *refusal.Hold) bool { return h.Code == inventory.CodeNeverJoined }

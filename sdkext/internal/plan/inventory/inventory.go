@@ -17,8 +17,9 @@ const Unlimited = 1_000_000
 // Inventory is everything that a group has, as of the last readings.
 type Inventory struct {
 	// Pools is ordered by priority, then name.
-	Pools []*Pool
-	Nomad Nomad
+	Pools  []*Pool
+	Nomad  Nomad
+	Claims Claims
 
 	launchTimeout time.Duration
 	events        *event.Recorder
@@ -27,7 +28,9 @@ type Inventory struct {
 
 // New returns an inventory with no pools. jitter gives numbers in [0, 1).
 func New(events *event.Recorder, jitter func() float64) *Inventory {
-	return &Inventory{events: events, jitter: jitter}
+	v := &Inventory{events: events, jitter: jitter}
+	v.Claims = newClaims(v)
+	return v
 }
 
 // Configure keeps all that is known of the pools that stay, and gives those that do not.

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -42,7 +43,7 @@ func (m *Member) match(nodes []*Node) {
 	m.Node = nil
 	live := 0
 	for _, n := range nodes {
-		m.Claimed = true
+		m.Claimed, m.nodeMarket = true, cmp.Or(n.Market, m.nodeMarket)
 		m.Joined = m.Joined || n.Ready || n.Down
 		if n.Down {
 			continue

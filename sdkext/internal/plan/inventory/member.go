@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // Member is a machine, or a named request for one, with its history and its node.
@@ -25,6 +26,8 @@ type Member struct {
 	// Draining is set, by the group's removals, while one of them is under way.
 	Draining bool
 
+	// nodeMarket is the market that its node has named, if any.
+	nodeMarket refusal.Market
 	// retry is set for a request made under an unresolved refusal.
 	retry   bool
 	refused bool

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -18,7 +19,18 @@ type PoolReading struct {
 
 // Query says how the pool should next be read.
 func (p *Pool) Query() provider.Query {
-	return provider.Query{Fresh: p.recheck || p.Writes.Last.Open(), Since: Latest(p.Requests.ask.At, p.Requests.fullAt)}
+	query := provider.Query{Fresh: p.recheck || p.Writes.Last.Open(), Since: Latest(p.Requests.ask.At, p.Requests.fullAt), Memo: p.memo}
+	for _, other := range slices.Backward(p.inventory.Pools) {
+		query.Pools = append(query.Pools, other.ID)
+	}
+	if !p.Observed() && p.Reads.Faults > 0 {
+		for _, n := range p.inventory.Nomad.Nodes {
+			if n.InPool && !n.Down {
+				query.Machines = append(query.Machines, n.Identity)
+			}
+		}
+	}
+	return query
 }
 
 // Observe takes in a reading. goal is the group's, and growing is set if an
@@ -44,7 +56,7 @@ func (p *Pool) Observe(now time.Time, r PoolReading, goal int, growing bool) Rep
 	if report.Resized && known {
 		p.Writes.Last, p.Requests.ask = nil, Ask{}
 	}
-	p.Seen, p.recheck = seen, false
+	p.Seen, p.recheck, p.memo = seen, false, seen.Memo
 	if strangers := p.takeMembers(now, growing, &report); strangers && !seen.Sized && p.Writes.Last == nil {
 		report.Resized = true
 	}
@@ -74,7 +86,7 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 	first, before, launched := !p.Observed(), p.byID, p.unlisted.times()
 	p.Members, p.byID = make([]*Member, 0, len(listed)), make(map[string]*Member, len(listed))
 
-	for _, latest := range listed {
+	for _, latest := range p.inventory.Claims.admit(now, p, listed, launched) {
 		if p.byID[latest.ID] != nil {
 			continue // Pages that shift under a reader repeat entries.
 		}
@@ -91,6 +103,8 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 			// for months, and must not freeze the policy at every start.
 			m.expected = !first || ours || latest.State != provider.Running || growing
 			strangers = strangers || !first && !ours && latest.State < provider.Stopped
+			// The goal was lowered when the machine's own pool left the policy.
+			report.Resized = report.Resized || latest.Former && latest.State < provider.Stopped
 		}
 		if m.Ran && latest.State == provider.Gone {
 			m.Ran = false

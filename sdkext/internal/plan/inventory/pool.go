@@ -37,6 +37,8 @@ type Pool struct {
 	assumed Tally
 	// revision joins the pool's fingerprint and the cloud's revision.
 	revision string
+	// memo is the provider's, and outlasts a restart.
+	memo string
 	// recheck is set when a node has come or gone. A provider's cheap call misses
 	// a machine that died or was recreated between two reads, but Nomad does not.
 	recheck bool

@@ -48,11 +48,16 @@ func (ws *Writes) EndReduction(now time.Time, r *Reduction, err error) Report {
 	p, events := ws.pool, ws.pool.inventory.events
 	report := Report{Pool: p}
 	if err != nil {
-		ws.reductionRefused(now, refusal.From(err), &report)
+		call := event.Remove
+		if len(r.Members) == 0 {
+			call = event.Withdraw
+		}
+		ws.reductionRefused(now, call, refusal.From(err), &report)
 		return report
 	}
 	ws.Last.State, ws.Retry = accepted, Retry{}
 	events.Worked(event.Remove, p.Name)
+	events.Worked(event.Withdraw, p.Name)
 	if r.Lower {
 		events.Add(event.SizeLowered{Pool: p.Name, Size: r.Size})
 		return report
@@ -67,7 +72,7 @@ func (ws *Writes) EndReduction(now time.Time, r *Reduction, err error) Report {
 	return report
 }
 
-func (ws *Writes) reductionRefused(now time.Time, causes refusal.List, report *Report) {
+func (ws *Writes) reductionRefused(now time.Time, call event.Call, causes refusal.List, report *Report) {
 	ws.Last.abandon(now)
 	// Sent again before its effect shows, a removal could lower the size twice,
 	// and the cloud would pick the second victim.
@@ -76,7 +81,7 @@ func (ws *Writes) reductionRefused(now time.Time, causes refusal.List, report *R
 	}
 	v, cause := ws.pool.inventory, causes[0]
 	ws.Retry.Fail(now, cause, v.jitter())
-	v.events.Failed(event.Remove, ws.pool.Name, cause)
+	v.events.Failed(call, ws.pool.Name, cause)
 	if cause.Class != refusal.Throttle && cause.Class != refusal.Transient {
 		report.RemovalRefused = &cause
 	}

@@ -10,6 +10,7 @@ type StoredPool struct {
 	Counted  int      `json:"counted"`
 	Trying   int      `json:"trying,omitempty"`
 	Revision string   `json:"revision"`
+	Memo     string   `json:"memo,omitempty"`
 	Ask      Ask      `json:"ask,omitzero"`
 	Write    *Write   `json:"write,omitempty"`
 	Launches launches `json:"launches,omitempty"`
@@ -22,7 +23,7 @@ func (v *Inventory) Stored() map[string]StoredPool {
 		t := p.Tally()
 		stored[p.ID] = StoredPool{
 			Known: p.Size.Known, Size: p.Size.Units, Peak: p.Size.Peak, Counted: t.Count(), Trying: t.Trying,
-			Revision: p.revision, Ask: p.Requests.ask, Write: p.Writes.Last, Launches: p.unlisted,
+			Revision: p.revision, Memo: p.memo, Ask: p.Requests.ask, Write: p.Writes.Last, Launches: p.unlisted,
 		}
 	}
 	return stored
@@ -31,6 +32,9 @@ func (v *Inventory) Stored() map[string]StoredPool {
 // Restore takes over from an earlier process, and reports whether it could. It
 // cannot if that process had a pool that is no longer ours.
 func (v *Inventory) Restore(stored map[string]StoredPool) bool {
+	for _, p := range v.Pools {
+		p.memo = stored[p.ID].Memo
+	}
 	for id := range stored {
 		if v.PoolByID(id) == nil {
 			return false

@@ -88,7 +88,9 @@ func (p *Pool) Tally() Tally {
 	if excess := present - t.Size; p.Seen.SelfTrims && (excess > heaviest || excess == 1 && heaviest == 1) {
 		t.discount(excess)
 	} else {
-		t.Size = max(t.Size, present)
+		surge := max(0, min(p.Seen.Surge, excess))
+		t.discount(surge)
+		t.Size, t.Machines = max(t.Size, present-surge), t.Machines-surge
 	}
 	return t
 }

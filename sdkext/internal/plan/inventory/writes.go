@@ -50,8 +50,9 @@ func (ws *Writes) follow(now time.Time, goal int, report *Report) {
 
 func (ws *Writes) shown() bool {
 	w, size := ws.Last, ws.pool.Size.Units
-	if !ws.pool.Seen.Sized && w.Request != nil {
-		return false
+	if !ws.pool.Seen.Sized {
+		// Only its reply shows a launch, and there is no size to show a removal.
+		return w.Request == nil && !ws.membersRemain()
 	}
 	return !ws.membersRemain() && (size == w.To || size != w.From)
 }
@@ -65,7 +66,7 @@ func (ws *Writes) membersRemain() bool {
 
 func (ws *Writes) failed(now time.Time, causes refusal.List, report *Report) {
 	if ws.Last.Request == nil {
-		ws.reductionRefused(now, causes, report)
+		ws.reductionRefused(now, event.Remove, causes, report)
 		return
 	}
 	ws.launchRefused(now, causes, 0, report)

@@ -13,6 +13,9 @@ import (
 func Reduce(p *inventory.Pool, members []*inventory.Member, unnamed int) *inventory.Reduction {
 	t := p.Tally()
 	members = evenSet(p, withinUnits(members, t.Size-p.Seen.Min))
+	if p.Seen.LaunchesAhead && p.Seen.Split != nil {
+		members = keepingSplit(p, t.Size, members, inventory.Unlimited)
+	}
 	if len(members) == 0 {
 		if unnamed == 0 {
 			return nil

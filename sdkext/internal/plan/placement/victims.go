@@ -38,16 +38,17 @@ func Ranked(members []*inventory.Member, nodeIDs []string) (candidates []Candida
 	return candidates
 }
 
-// Victims picks up to the given units: from the worst priority, there from the
-// fullest pool, there from the fullest zone, and there in the candidates' order.
-func Victims(s Situation, candidates []Candidate, units int) (victims []*inventory.Member) {
-	donors := donorsOf(candidates, Withdrawals(s))
+// byPreference picks up to the given units: first machines of former pools, then
+// from the worst priority, there from the fullest pool, there from the fullest
+// zone, and there in the candidates' order.
+func byPreference(s Situation, candidates []Candidate, units int) (victims []*inventory.Member) {
+	donors := donorsOf(slices.SortedStableFunc(slices.Values(candidates), formerFirst), Withdrawals(s))
 	for {
 		var from *donor
 		var next Candidate
 		for _, d := range donors {
 			c, ok := d.next(units)
-			if ok && (from == nil || cmp.Or(cmp.Compare(from.pool.Priority, d.pool.Priority), cmp.Compare(from.load, d.load), cmp.Compare(c.Rank, next.Rank)) < 0) {
+			if ok && (from == nil || cmp.Or(formerFirst(c, next), cmp.Compare(from.pool.Priority, d.pool.Priority), cmp.Compare(from.load, d.load), cmp.Compare(c.Rank, next.Rank)) < 0) {
 				from, next = d, c
 			}
 		}
@@ -57,6 +58,17 @@ func Victims(s Situation, candidates []Candidate, units int) (victims []*invento
 		from.take(next)
 		units -= next.Weight
 		victims = append(victims, next.Member)
+	}
+}
+
+func formerFirst(a, b Candidate) int {
+	switch {
+	case a.Former == b.Former:
+		return 0
+	case a.Former:
+		return -1
+	default:
+		return 1
 	}
 }
 
@@ -114,7 +126,7 @@ func (d *donor) next(units int) (next Candidate, ok bool) {
 			continue
 		}
 		c := d.queues[zone][0]
-		if !ok || cmp.Or(cmp.Compare(d.zoneLoads[next.Offering.Zone], d.zoneLoads[zone]), cmp.Compare(c.Rank, next.Rank)) < 0 {
+		if !ok || cmp.Or(formerFirst(c, next), cmp.Compare(d.zoneLoads[next.Offering.Zone], d.zoneLoads[zone]), cmp.Compare(c.Rank, next.Rank)) < 0 {
 			next, ok = c, true
 		}
 	}

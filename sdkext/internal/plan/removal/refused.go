@@ -30,3 +30,8 @@ func (r refusedByCloud) expire(now time.Time) {
 	maps.DeleteFunc(r.pools, func(_ *inventory.Pool, until time.Time) bool { return !now.Before(until) })
 	maps.DeleteFunc(r.members, func(_ *inventory.Member, until time.Time) bool { return !now.Before(until) })
 }
+
+// Denied leaves a pool alone for a while, because it would deny a removal.
+func (rs *Removals) Denied(now time.Time, p *inventory.Pool) {
+	rs.refused.pools[p] = now.Add(rs.Config.BackoffMax)
+}

@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+)
+
+// unevenPoll is the pace of reads while a pool is uneven, which can be for days.
+// One real group ended a machine 23 seconds after launching its replacement.
+const unevenPoll = 5 * time.Second
+
+// takeIns has the time of each pool's last take-in, so that one which the cloud
+// refuses is not sent again at once.
+type takeIns map[string]time.Time
+
+func (t takeIns) next(now time.Time, v *inventory.Inventory) *inventory.Launch {
+	for _, p := range v.Pools {
+		if l := placement.TakeIn(now, p); l != nil && now.Sub(t[p.ID]).Abs() >= inventory.PollInterval {
+			return l
+		}
+	}
+	return nil
+}
+
+func (p *pass) takeIn(l *inventory.Launch) bool {
+	p.takeIns[l.Pool.ID] = p.host.Now()
+	return p.launch(l)
+}
+
+func atMax(p *inventory.Pool) bool { return p.Seen.Max != nil && p.Size.Units >= *p.Seen.Max }
+
+// mayLaunchAhead reports whether the pool must be watched for a machine to take in.
+func mayLaunchAhead(p *inventory.Pool) bool { return !atMax(p) && inventory.Uneven(p, p.Members) }
+
+// watchUneven shortens the wait for the next pass while that is so of any pool.
+func watchUneven(v *inventory.Inventory, mode Mode, wait time.Duration) time.Duration {
+	if mode == Active && (wait == 0 || wait > unevenPoll) && slices.ContainsFunc(v.Pools, mayLaunchAhead) {
+		return unevenPoll
+	}
+	return wait
+}
+
+// unevenAtMax names the pools in which a machine launched ahead could not be taken in.
+func unevenAtMax(v *inventory.Inventory) (conditions []event.Condition) {
+	for _, p := range v.Pools {
+		if t := p.Tally(); atMax(p) && t.Unfilled() == 0 && inventory.Uneven(p, p.Members) {
+			conditions = append(conditions, event.Condition{
+				Kind: "uneven_at_max", Pool: p.Name,
+				Message: "the pool's zones or markets are uneven and it is at the cloud's maximum size, " +
+					"so the cloud may end machines without a drain to even it out; raise that maximum",
+			})
+		}
+	}
+	return conditions
+}
