@@ -2,9 +2,7 @@ package target
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
@@ -46,8 +43,9 @@ type loop struct {
 	policy  *policy
 	backend *backend
 	// pools is keyed by name.
-	pools map[string]provider.Pool
-	reads reads
+	pools   map[string]provider.Pool
+	sharers sharers
+	reads   reads
 	// group is nil until start has succeeded, which has been tried since startingSince.
 	group         *plan.Group
 	startingSince time.Time
@@ -140,48 +138,6 @@ func (l *loop) guardedPass(ctx context.Context, c *call) (poll time.Duration) {
 		c.answer(reply{status: &sdk.TargetStatus{}, err: err})
 	}
 	return poll
-}
-
-// configure follows a changed policy or a reloaded agent. Where policies share
-// the group it also makes each call go by the keys of its own.
-func (l *loop) configure(c *call) error {
-	if l.policy == nil || l.backend != c.backend || !maps.Equal(l.policy.block, c.policy.block) {
-		pools, err := l.poolsFor(c)
-		if err != nil {
-			return err
-		}
-		for _, w := range c.policy.warnings {
-			if l.logged.Begins("key "+w.Message, "ignored") {
-				l.log.Warn("ignoring a key of the target block", "warning", w.Message)
-			}
-		}
-		l.policy, l.backend, l.pools = c.policy, c.backend, pools
-		if l.group != nil {
-			l.group.Configure(l.config())
-		}
-	}
-	return nil
-}
-
-func (l *loop) config() plan.Config { return l.policy.plan }
-
-// poolsFor keeps each pool that is defined as it was, with what it remembers.
-func (l *loop) poolsFor(c *call) (map[string]provider.Pool, error) {
-	pools := map[string]provider.Pool{}
-	for _, pc := range c.policy.plan.Pools {
-		if l.policy != nil && l.backend == c.backend && slices.ContainsFunc(l.policy.plan.Pools, func(old inventory.PoolConfig) bool {
-			return old.Name == pc.Name && old.ID == pc.ID && old.Fingerprint == pc.Fingerprint
-		}) {
-			pools[pc.Name] = l.pools[pc.Name]
-			continue
-		}
-		pool, err := c.backend.cloud.Pool(c.policy.pools[pc.Name])
-		if err != nil {
-			return nil, err
-		}
-		pools[pc.Name] = pool
-	}
-	return pools, nil
 }
 
 // pass gives the time until the next one is needed.
