@@ -19,6 +19,9 @@ type Driver struct {
 	// AgentKeys may stand only in the agent's plugin block. PoolKeys may stand
 	// there, in a target block or in a pool line.
 	AgentKeys, PoolKeys []string
+	// NoWaitKey is optional. It is one of PoolKeys that, when true, has the effect
+	// of wait_for_join = false, for a driver that replaces one with such a key.
+	NoWaitKey string
 
 	// Explain classifies an error from its text. The code may be empty.
 	Explain func(code, message string) refusal.Explanation

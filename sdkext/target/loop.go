@@ -150,7 +150,7 @@ func (l *loop) pass(ctx context.Context, c *call) time.Duration {
 	}
 	var trigger plan.Trigger
 	if c != nil {
-		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand}
+		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand, Interval: l.evaluations.interval()}
 	}
 	wait := l.group.Pass(host{l, ctx, c}, trigger)
 	if !l.key.dryRun && l.plugin.pruneDue() {

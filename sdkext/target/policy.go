@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/nomad-autoscaler/plugins/shared"
+	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nodes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
@@ -31,6 +32,7 @@ const (
 	keyReturnToPreferred = "return_to_preferred"
 	keyJoinTimeout       = "node_join_timeout"
 	keyQuotaPriority     = "quota_priority"
+	keyWaitForJoin       = "wait_for_join"
 	keyDryRun            = "dry-run"
 
 	maxGroupName = 128
@@ -41,7 +43,7 @@ const (
 // groupKeys stand in a target block, or as defaults in the agent's.
 var groupKeys = []string{
 	keyGroup, keyBackoffInitial, keyBackoffMax, keyLaunchTimeout, keyGoalTTL,
-	keyFallbackDelay, keyReturnToPreferred, keyJoinTimeout, keyQuotaPriority,
+	keyFallbackDelay, keyReturnToPreferred, keyJoinTimeout, keyQuotaPriority, keyWaitForJoin,
 }
 
 // policy is a parsed target block.
@@ -68,9 +70,14 @@ func parsePolicy(driver provider.Driver, agent, block map[string]string) (*polic
 		statusTimeout: b.Duration(shared.PluginConfigKeyGRPCTimeout, defaultStatusTimeout, 0),
 	}
 
+	if driver.NoWaitKey != "" && b.Bool(driver.NoWaitKey) {
+		p.plan.WaitForJoin = false
+	}
+
 	var nodesErr error
 	p.nodes, nodesErr = nodes.ParsePolicy(block)
 	p.plan.Purge, p.plan.OnlyEmpty, p.plan.DrainDeadline = p.nodes.Purge, p.nodes.OnlyEmpty(), p.nodes.DrainDeadline
+	p.plan.IdleFirst = p.nodes.Selector == sdk.TargetNodeSelectorStrategyLeastBusy
 	if p.plan.OnlyEmpty && p.plan.ReturnToPreferred {
 		b.Reject(keyReturnToPreferred, "false, since node_selector_strategy = "+p.nodes.Selector+" never drains a node that has work")
 	}
@@ -93,9 +100,12 @@ func parseGroupKeys(b *settings.Block) plan.Config {
 		FallbackDelay:     b.Duration(keyFallbackDelay, 0, 0),
 		ReturnToPreferred: b.Bool(keyReturnToPreferred),
 		QuotaPriority:     b.Int(keyQuotaPriority, 1),
+		WaitForJoin:       b.String(keyWaitForJoin) == "" || b.Bool(keyWaitForJoin),
 	}
 	if !strings.EqualFold(b.String(keyJoinTimeout), "off") {
-		c.JoinTimeout = b.Duration(keyJoinTimeout, 0, 0)
+		c.JoinTimeout = inventory.JoinTimeout{
+			After: b.Duration(keyJoinTimeout, max(time.Hour, c.LaunchTimeout), 0), Default: b.String(keyJoinTimeout) == "",
+		}
 	}
 
 	// Either bound, set alone, moves the other's default out of its way.

@@ -18,6 +18,7 @@ import (
 const (
 	poolPrefix  = "pool_"
 	keyPriority = "priority"
+	keyMin      = "min"
 	keyMax      = "max"
 
 	// implicitPool names the pool of a block that has no pool lines.
@@ -54,7 +55,7 @@ func (p *policy) parsePools(driver provider.Driver, agent map[string]string) err
 			errs = append(errs, err)
 			continue
 		}
-		for _, w := range settings.Unknown(line, append([]string{keyPriority, keyMax}, driver.PoolKeys...)) {
+		for _, w := range settings.Unknown(line, append([]string{keyPriority, keyMin, keyMax}, driver.PoolKeys...)) {
 			p.warnings = append(p.warnings, settings.Warning{Key: key, Message: key + ": " + w.Message})
 		}
 		for _, err := range settings.Split(p.addPool(driver, name, line, agent)) {
@@ -96,6 +97,9 @@ func (p *policy) addPool(driver provider.Driver, name string, line, agent map[st
 	}
 	own := settings.New(line)
 	pool := inventory.PoolConfig{Name: name, Priority: min(own.Int(keyPriority, 1), inventory.Unlimited-1), Max: own.Int(keyMax, inventory.Unlimited)}
+	if pool.Min = own.Int(keyMin, 0); pool.Min > pool.Max {
+		own.Reject(keyMin, fmt.Sprintf("at most the pool's max, which is %d", pool.Max))
+	}
 	id, err := driver.PoolID(configure())
 	if err := errors.Join(own.Err(), err); err != nil {
 		return err

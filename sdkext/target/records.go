@@ -86,7 +86,7 @@ func (l *loop) restore(record *ledger.Group) {
 	for i := range record.Holds {
 		l.plugin.cleanTexts(&record.Holds[i].Message)
 	}
-	l.group.Restore(checkpoint, record.Holds)
+	l.group.Restore(time.Now(), checkpoint, record.Holds)
 }
 
 func (l *loop) readStrategy(ctx context.Context, step *plan.ReadStrategy) {

@@ -39,6 +39,11 @@ func (p *pass) launchAhead(l *inventory.Launch) bool {
 	return p.launch(l)
 }
 
+func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) bool {
+	p.holds.Probing(p.host.Now(), probe)
+	return p.launch(l)
+}
+
 func (p *pass) reduce(r *inventory.Reduction) bool {
 	r.Pool.Writes.BeginReduction(p.host.Now(), r)
 	if !r.Lower {
@@ -96,7 +101,9 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	}
 	p.removals.Begin(now, victims, reason)
 	for _, m := range victims {
-		units -= m.Weight
+		if m.Unusable == "" {
+			units -= m.Weight
+		}
 	}
 	p.goal.EndScaleIn(units)
 	return true
@@ -110,5 +117,9 @@ func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Mem
 	if p.host.Do(step); step.Err != nil {
 		p.events.Once("rank", step.Err.Error(), event.RankFailed{Err: step.Err})
 	}
-	return placement.Victims(p.situation(now), placement.Ranked(candidates, step.Ranked), units)
+	return placement.Victims(p.situation(now), placement.Ranked(candidates, placement.Ranking{
+		NodeIDs: step.Ranked, Idle: step.Idle, TakeCordoned: p.goal.ScalingIn,
+		// The idle node of a return is the very one that was launched to stay.
+		IdleFirst: p.config.IdleFirst && (p.goal.ScalingIn || !p.returns.Underway()),
+	}), units)
 }

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -35,10 +37,12 @@ func (g *Group) checkpoint() *Checkpoint {
 }
 
 // Restore takes over from an earlier process, before the first pass.
-func (g *Group) Restore(c Checkpoint, holds []refusal.Hold) {
-	g.holds.Restore(holds)
+func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
+	g.holds.Restore(now, holds)
 	g.inventory.Claims.Restore(c.Claims, c.Pools)
-	if g.inventory.Restore(c.Pools) {
-		g.goal.Stored, g.goal.Ahead, g.growth, g.surplusExpected = c.Goal, c.Ahead, c.Growth, c.Surplus
+	if g.inventory.Restore(now, c.Pools) {
+		g.goal.Restore(now, c.Goal, c.Ahead)
+		g.growth = goal.Growth{Reached: c.Growth.Reached, Since: inventory.Past(now, c.Growth.Since)}
+		g.surplusExpected = c.Surplus
 	}
 }

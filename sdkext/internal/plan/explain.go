@@ -13,7 +13,7 @@ import (
 // obstacle says why a demand began nothing that calls for a cooldown.
 func obstacle(now time.Time, g *Group, demanded int) string {
 	t := g.inventory.Tally()
-	switch blocked := g.holds.BlockedBy(now); {
+	switch blocked := g.holds.BlockedBy(now, g.goal.Count); {
 	case demanded < t.Count() && demanded >= t.Joined:
 		return "the machines beyond that count have not joined Nomad, and so cannot be drained"
 	case demanded < t.Count():

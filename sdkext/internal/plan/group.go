@@ -28,8 +28,11 @@ type Config struct {
 	LaunchTimeout time.Duration
 	GoalTTL       time.Duration
 	FallbackDelay time.Duration
-	// JoinTimeout is zero if machines that never join are left alone.
-	JoinTimeout time.Duration
+	// WaitForJoin is set if the group is not ready until new machines have joined.
+	WaitForJoin bool
+	JoinTimeout inventory.JoinTimeout
+	// IdleFirst is set if a scale-in takes a node without work before any with work.
+	IdleFirst bool
 	// DrainDeadline is zero if drains may take for ever.
 	DrainDeadline     time.Duration
 	ReturnToPreferred bool
@@ -73,7 +76,7 @@ func (g *Group) Configure(c Config) {
 	g.config, g.goal.TTL = c, c.GoalTTL
 	g.holds.Config = holds.Config{
 		Backoff: c.Backoff, FallbackDelay: c.FallbackDelay, GoalTTL: c.GoalTTL,
-		LaunchTimeout: c.LaunchTimeout, JoinTimeout: c.JoinTimeout, QuotaPriority: c.QuotaPriority,
+		LaunchTimeout: c.LaunchTimeout, JoinTimeout: c.JoinTimeout.After, QuotaPriority: c.QuotaPriority,
 	}
 	g.removals.Config = removal.Config{
 		Group: c.Name, DrainDeadline: c.DrainDeadline, JoinTimeout: c.JoinTimeout,
@@ -83,6 +86,9 @@ func (g *Group) Configure(c Config) {
 		// Machines that left with their pool were not lost, so nothing replaces them.
 		g.goal.Lower(g.goal.Count - p.Tally().Count())
 		g.holds.Forget(p)
+	}
+	for _, p := range g.inventory.Pools {
+		p.Churn.Pause = c.GoalTTL
 	}
 }
 
@@ -95,7 +101,7 @@ func (g *Group) Finished() bool {
 
 func (g *Group) situation(now time.Time) placement.Situation {
 	return placement.Situation{
-		Inventory: g.inventory, Goal: g.goal.Count, Filled: g.goal.Filled, Ahead: g.goal.Ahead,
+		Inventory: g.inventory, Goal: g.goal.Count, Confirmed: g.goal.Confirmed(), Filled: g.goal.Filled, Ahead: g.goal.Ahead,
 		Access:   func(p *inventory.Pool) inventory.Access { return g.holds.Access(now, p) },
 		MayProbe: g.holds.MayProbe(now),
 	}

@@ -40,6 +40,9 @@ func (p *pass) act() bool {
 	if l := placement.Grow(now, p.situation(now)); l != nil {
 		return p.refresh(false, l.Pool) || p.launch(l)
 	}
+	if probe, l := p.nextProbe(now); l != nil {
+		return p.refresh(false, l.Pool) || p.probe(probe, l)
+	}
 	if units, candidates := p.nextScaleIn(now); units > 0 {
 		return p.scaleIn(now, units, candidates)
 	}
@@ -81,6 +84,19 @@ func (g *Group) nextReduction(now time.Time, active bool) *inventory.Reduction {
 		}
 	}
 	return nil
+}
+
+// nextProbe tests the reach of a hold while part of the goal has nowhere else to go.
+func (g *Group) nextProbe(now time.Time) (*inventory.Probe, *inventory.Launch) {
+	shortfall := g.goal.Confirmed() - g.inventory.Tally().Pursued()
+	if shortfall <= 0 || placement.Unplaced(g.situation(now), shortfall) == 0 {
+		return nil, nil
+	}
+	probe := g.holds.NextProbe(now, g.goal.Count)
+	if probe == nil || now.Before(probe.At) {
+		return nil, nil
+	}
+	return probe, placement.Probe(now, probe)
 }
 
 // nextScaleIn gives the units to drain, or zero if no node could be a victim.

@@ -35,7 +35,12 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 			g.note(now, p.Requests.Follow(now))
 		}
 	}
+	usability := g.inventory.Usability.Follow(now, g.inventory)
+	for _, report := range usability.Reports {
+		g.note(now, report)
+	}
 
+	g.goal.FollowUsability(usability)
 	if len(resized) > 0 {
 		g.goal.Adopt(now, resized, !g.started)
 	} else if firstReading && !g.surplusExpected {
@@ -59,14 +64,27 @@ func (g *Group) note(now time.Time, report inventory.Report) {
 
 // settle draws the conclusions from any change of the inventory.
 func (g *Group) settle(now time.Time) {
+	g.followChurn(now)
 	g.holds.Resolve(now)
-	g.growth.Follow(now, g.inventory.Tally(), g.goal.Count, g.holds.BlockedBy(now) != nil)
+	g.growth.Follow(now, g.inventory, g.goal.Count, g.holds.BlockedBy(now, g.goal.Count) != nil)
+}
+
+func (g *Group) followChurn(now time.Time) {
+	beyondGoal := g.inventory.Tally().Pursued() - g.goal.Count
+	for _, p := range g.inventory.Pools {
+		p.Churn.Follow(now, beyondGoal)
+	}
 }
 
 // evaluated notes that the agent is being told that the group is ready.
-func (g *Group) evaluated() {
-	if g.growth.Underway() {
-		g.events.Add(event.JoinOverdue{LaunchTimeout: g.config.LaunchTimeout})
+func (g *Group) evaluated(now time.Time, interval time.Duration, s Summary) {
+	g.goal.Evaluated(now, interval, g.goal.Strategy && s.Blocked != nil && s.Blocked.Active(now))
+	if g.growth.Underway() && g.config.WaitForJoin {
+		var overdue event.JoinOverdue
+		if g.inventory.Overdue(now, g.growth.Since) {
+			overdue.LaunchTimeout = g.config.LaunchTimeout
+		}
+		g.events.Add(overdue)
 		g.growth = goal.Growth{Reached: g.inventory.Tally().Count()}
 		g.inventory.StopExpecting()
 	}

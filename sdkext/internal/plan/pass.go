@@ -39,7 +39,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 	p.count = summary.Count
 	if trigger.Status {
 		if summary.NotReady == "" {
-			g.evaluated()
+			g.evaluated(host.Now(), trigger.Interval, summary)
 		}
 		host.Do(&AnswerStatus{Ready: summary.NotReady == "", Count: summary.Count})
 	}
@@ -64,6 +64,8 @@ func (p *pass) takeDemand() {
 		p.answerScale("dry-run")
 	} else if refused := p.setGoal(now, *p.demand); refused != "" {
 		p.answerScale(refused)
+	} else {
+		p.followChurn(now)
 	}
 }
 
@@ -81,6 +83,7 @@ func (g *Group) setGoal(now time.Time, d goal.Demand) (refused string) {
 
 func (p *pass) answerScale(obstacle string) {
 	p.host.Do(&AnswerScale{Obstacle: obstacle})
+	p.goal.Agent.MayBeCoolingDown = obstacle == ""
 	p.demand = nil
 }
 
@@ -98,7 +101,7 @@ func (p *pass) heedStrategy() {
 	}
 	step := &ReadStrategy{}
 	if p.host.Do(step); !step.At.IsZero() {
-		p.goal.Revise(step.At, step.Wanted)
+		p.goal.Revise(inventory.Past(p.host.Now(), step.At), step.Wanted)
 	}
 }
 
@@ -136,11 +139,14 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 		return 0
 	case t.Coming+t.Trying > 0 || g.inventory.Writing():
 		return inventory.PollInterval
-	case g.goal.Shortfall() == 0:
+	case g.goal.Confirmed() <= t.Pursued():
 		return 0
 	case len(g.spreadShortfall(now)) > 0:
 		return inventory.PollInterval // A pool has room, and is waiting out a throttle.
-	default:
-		return g.holds.NextOpening(now)
 	}
+	wait := g.holds.NextOpening(now)
+	if probe := g.holds.NextProbe(now, g.goal.Count); probe != nil {
+		wait = min(wait, max(probe.At.Sub(now), inventory.PollInterval))
+	}
+	return wait
 }

@@ -49,7 +49,7 @@ func (r reader) readFor(trigger Trigger) {
 func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	g := r.group
 	if nomad {
-		step := &ReadNomad{EveryNode: g.config.JoinTimeout > 0}
+		step := &ReadNomad{EveryNode: g.config.JoinTimeout.After > 0}
 		r.host.Do(step)
 		g.inventory.ObserveNomad(step.Reading)
 	}

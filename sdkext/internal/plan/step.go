@@ -43,6 +43,8 @@ type Trigger struct {
 	Status bool
 	// Demand is set if it has called Scale.
 	Demand *goal.Demand
+	// Interval is the longest time between evaluations of the group's policies.
+	Interval time.Duration
 }
 
 // Step is a piece of I/O. In each, the fields after the blank line are its result.
@@ -130,9 +132,10 @@ type Tidy struct {
 type Rank struct {
 	NodeIDs []string
 
-	// Ranked has the nodes that the selector accepts, best victim first.
-	Ranked []string
-	Err    error
+	// Ranked has the nodes that the selector accepts, best victim first, and
+	// Idle those that have no work but system jobs.
+	Ranked, Idle []string
+	Err          error
 }
 
 // NodeTasks are actions on different nodes, to be done at the same time.

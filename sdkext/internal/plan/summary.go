@@ -63,8 +63,12 @@ func summarize(now time.Time, g *Group) Summary {
 	if s.Room > inventory.Unlimited/2 {
 		s.Room = inventory.Unlimited
 	}
-	if h := cmp.Or(g.holds.BlockedBy(now), g.holds.BlockedBy(time.Time{})); h != nil {
+	if h := cmp.Or(g.holds.BlockedBy(now, s.Goal), g.holds.BlockedBy(time.Time{}, s.Goal)); h != nil {
 		s.Blocked = new(*h)
+		// The strategy must let a raise through for a probe too.
+		if probe := g.holds.NextProbe(now, s.Goal); probe != nil && probe.At.Before(h.Until) {
+			s.Blocked.Until = probe.At
+		}
 	}
 	return s
 }
@@ -75,7 +79,7 @@ func notReady(now time.Time, g *Group) string {
 		return reason
 	case g.inventory.Nomad.Unsettled:
 		return "nodes are draining or initializing"
-	case g.growth.Underway() && !g.inventory.Overdue(now, g.growth.Since):
+	case g.config.WaitForJoin && g.growth.Waits(now, g.inventory):
 		return "new machines have yet to join Nomad"
 	default:
 		return ""

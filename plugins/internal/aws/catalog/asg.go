@@ -8,9 +8,9 @@ import (
 const (
 	keyASGName           = "aws_asg_name"
 	keyScaleInProtection = "scale_in_protection"
-	// These two tune waits in the stock target that this one does not have.
+	keyIgnoreEvents      = "ignore_asg_events"
+	// keyRetryAttempts tunes a wait in the stock target that this one does not have.
 	keyRetryAttempts = "retry_attempts"
-	keyIgnoreEvents  = "ignore_asg_events"
 
 	maxNameLength = 255
 )
@@ -18,10 +18,12 @@ const (
 // ASGDriver has no Connect; package asg adds it.
 func ASGDriver(fallback DefaultRegion) provider.Driver {
 	keys := []string{keyASGName, keyScaleInProtection, keyRetryAttempts, keyIgnoreEvents}
-	return driver("aws-asg", keys, func(pool provider.PoolConfig) (string, error) {
+	d := driver("aws-asg", keys, func(pool provider.PoolConfig) (string, error) {
 		cfg, err := ParseASG(pool.Settings, fallback)
 		return cfg.ID, err
 	})
+	d.NoWaitKey = keyIgnoreEvents
+	return d
 }
 
 // ASG names an Auto Scaling group.

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -81,9 +80,10 @@ func TestHoldsAndGoalOutliveAReloadAndARestart(t *testing.T) {
 				s.run(zonal(keys{"backoff_initial": "10m"}))
 				s.demand.set(6)
 				s.wait(2 * time.Minute)
-				s.demand.set(math.NaN())
 				s.quota(100)
 				interrupt(s)
+				s.wait(time.Second)
+				assert.Equal(s, 6, s.record(class).Goal)
 				s.throughout(5*time.Minute, "the hold stands", func() bool { return s.calls("resize") == 1 })
 				s.settles(6, 5*time.Minute)
 				assert.Len(s, s.Log.Lines("[warn]"), 1)

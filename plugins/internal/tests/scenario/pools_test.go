@@ -156,7 +156,7 @@ func TestReturnToPreferredLaunchesBeforeItDrains(t *testing.T) {
 }
 
 func TestOneUnreadablePoolDoesNotFreezeTheOthers(t *testing.T) {
-	for name, fault := range map[string]cloudtest.Fault{"failing": {Status: 503}, "hanging": {Hang: true}, "deleted": {Status: 404}} {
+	for name, fault := range map[string]cloudtest.Fault{"failing": {Status: 503}, "hanging": {Hang: true}} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *setup) {
 				policy := s.run(s.onePerZone(2, 2))

@@ -86,9 +86,15 @@ func holdFields(h refusal.Hold) []any {
 }
 
 // JoinOverdue ends the wait for new machines to join Nomad.
-type JoinOverdue struct{ LaunchTimeout time.Duration }
+type JoinOverdue struct {
+	// LaunchTimeout is zero if the wait ended sooner, because others had joined.
+	LaunchTimeout time.Duration
+}
 
 func (e JoinOverdue) Line() Line {
+	if e.LaunchTimeout == 0 {
+		return line(Info, "no longer waiting for machines that take twice as long to join as the first")
+	}
 	return line(Warn, "new machines have not joined Nomad within launch_timeout", "launch_timeout", e.LaunchTimeout.String())
 }
 

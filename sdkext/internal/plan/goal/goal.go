@@ -36,6 +36,11 @@ type Goal struct {
 	ScalingIn bool
 	// Ahead is capacity requested beyond the goal, to replace fallback machines.
 	Ahead int
+	Agent Agent
+
+	// unusable is what has left the goal, since it was set, with machines that
+	// can take no work.
+	unusable int
 
 	inventory *inventory.Inventory
 	events    *event.Recorder
@@ -67,7 +72,8 @@ func (g *Goal) Set(now time.Time, d Demand) {
 	if d.HeldBack {
 		next.Count = max(d.Count, g.Count)
 	}
-	g.Stored, g.Ahead, g.ScalingIn = next, 0, d.Count < g.inventory.Tally().Count()
+	g.Stored, g.Ahead, g.unusable, g.ScalingIn = next, 0, 0, d.Count < g.inventory.Tally().Count()
+	g.Agent.asked(now)
 	if g.ScalingIn {
 		g.Lower(d.Count)
 	}
@@ -156,6 +162,27 @@ func (g *Goal) Follow(now time.Time) {
 	if t.Coming+t.Trying == 0 {
 		g.Ahead = 0
 	}
+	if t.Running >= g.Count {
+		g.Agent.unconfirmed = false
+	}
+}
+
+// FollowUsability takes machines that can take no work out of the goal, so that
+// the policy decides whether to make them up. Until it has decided, one that
+// dies is replaced like any other.
+func (g *Goal) FollowUsability(change inventory.UsabilityChange) {
+	if change.Left+change.Returned+change.Vanished == 0 {
+		return
+	}
+	count := g.inventory.Tally().Count()
+	// A surplus goes first, and the policy's min is made up in any case.
+	left := g.Count - max(g.Count-change.Left, min(g.Count, count), g.Floor)
+	back := min(change.Returned+change.Vanished, g.unusable+left)
+	g.unusable += left - back
+	g.Count += back - left
+	g.Filled = min(g.Count, max(0, g.Filled+back-left))
+	// One that returns after it was made up is for the policy to scale in.
+	g.Count += max(0, min(change.Returned-back, count-g.Count))
 }
 
 // Adopt makes a goal of the sizes that someone else has set. atStart is set for
@@ -178,7 +205,9 @@ func (g *Goal) Adopt(now time.Time, resized []*inventory.Pool, atStart bool) {
 		g.events.Add(event.SizeAdopted{Pool: resized[0].Name, From: g.Count, To: adopted.Count})
 	}
 	adopted.Filled = min(adopted.Filled, adopted.Count)
-	g.Stored, g.Ahead, g.ScalingIn = adopted, 0, false
+	g.Stored, g.Ahead, g.unusable, g.ScalingIn = adopted, 0, 0, false
+	g.Agent.asked(now)
+	g.Agent.unconfirmed = atStart
 }
 
 // EndScaleIn notes that the victims are picked. The goal becomes what they

@@ -13,7 +13,7 @@ func (hs *Holds) Access(now time.Time, p *inventory.Pool) inventory.Access {
 	a := inventory.Access{Sites: []inventory.Site{{}}}
 	own := hs.own.of(p)
 	if p.Observed() {
-		a = hs.openSites(now, p)
+		a = openSites(now, hs, p)
 		if p.Seen.Sized && len(a.Sites) > 0 {
 			a = wholePool(now, p, own, a.Sites[0])
 		}
@@ -24,10 +24,18 @@ func (hs *Holds) Access(now time.Time, p *inventory.Pool) inventory.Access {
 	return a
 }
 
-func (hs *Holds) openSites(now time.Time, p *inventory.Pool) inventory.Access {
+// closing gives the hold that keeps the offering closed longest, or nil.
+func closing(now time.Time, hs *Holds, p *inventory.Pool, o refusal.Offering) *refusal.Hold {
+	if hs.proofs.exempts(p, o) {
+		return hs.shared.turn(now, o)
+	}
+	return endsLast(hs.own.closing(now, o), hs.shared.closing(now, o))
+}
+
+func openSites(now time.Time, hs *Holds, p *inventory.Pool) inventory.Access {
 	var a inventory.Access
 	for _, o := range p.Seen.Offerings {
-		if h := endsLast(hs.own.closing(now, o), hs.shared.closing(now, o)); h != nil {
+		if h := closing(now, hs, p, o); h != nil {
 			a.ClosedBy = endsFirst(a.ClosedBy, h)
 			continue
 		}
@@ -40,7 +48,7 @@ func (hs *Holds) openSites(now time.Time, p *inventory.Pool) inventory.Access {
 			i, a.Sites = len(a.Sites), append(a.Sites, inventory.Site{Zone: zone, Suspect: true})
 		}
 		a.Sites[i].Offerings = append(a.Sites[i].Offerings, o)
-		a.Sites[i].Suspect = a.Sites[i].Suspect && hs.own.unresolved(o)
+		a.Sites[i].Suspect = a.Sites[i].Suspect && hs.own.unresolved(o) && !hs.proofs.exempts(p, o)
 	}
 	if len(a.Sites) > 0 {
 		a.ClosedBy = nil
@@ -93,13 +101,16 @@ func (hs *Holds) MayProbe(now time.Time) bool {
 	return now.Sub(hs.refusedAt) >= hs.Config.Backoff.Initial/2
 }
 
-// BlockedBy gives the hold that ends first if holds leave no pool to ask.
-func (hs *Holds) BlockedBy(now time.Time) (first *refusal.Hold) {
+// BlockedBy gives the hold that ends first if holds leave no pool to ask for the goal.
+func (hs *Holds) BlockedBy(now time.Time, goal int) (first *refusal.Hold) {
 	if !hs.Any() {
 		return nil
 	}
 	for _, p := range hs.inventory.Pools {
 		a := hs.Access(now, p)
+		if a.Spills && p.Room() > 0 && p.RoomUnderCap(goal) == 0 {
+			a.ClosedBy = hs.own.of(p)[0]
+		}
 		if a.ClosedBy == nil && p.Room() > 0 {
 			return nil
 		}

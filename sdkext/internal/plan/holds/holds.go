@@ -43,6 +43,7 @@ type Holds struct {
 	diesAtLaunch map[*inventory.Pool]bool
 	shared       sharedHolds
 	freed        freedList
+	proofs       proofs
 
 	inventory *inventory.Inventory
 	events    *event.Recorder
@@ -51,12 +52,14 @@ type Holds struct {
 
 // New returns no holds. jitter gives numbers in [0, 1).
 func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) *Holds {
-	return &Holds{diesAtLaunch: map[*inventory.Pool]bool{}, inventory: v, events: events, jitter: jitter}
+	return &Holds{diesAtLaunch: map[*inventory.Pool]bool{}, proofs: newProofs(), inventory: v, events: events, jitter: jitter}
 }
 
 // Restore takes over the holds of an earlier process.
-func (hs *Holds) Restore(stored []refusal.Hold) {
+func (hs *Holds) Restore(now time.Time, stored []refusal.Hold) {
 	for _, h := range stored {
+		h.Since, h.At = inventory.Past(now, h.Since), inventory.Past(now, h.At)
+		h.Until = h.At.Add(min(h.Until.Sub(h.At), hs.Config.longest(&h)))
 		if hs.inventory.Pool(h.Pool) != nil {
 			hs.own = append(hs.own, &h)
 		}
@@ -112,6 +115,8 @@ func (hs *Holds) hold(now time.Time, p *inventory.Pool, cause refusal.Refusal, f
 	}
 	cause.Message = fmt.Sprintf("%.*s", messageLength, cause.Message)
 
+	hs.proofs.failed(now, p, cause, failure.Offerings)
+
 	h := hs.own.find(p, cause)
 	if h == nil {
 		h = &refusal.Hold{Pool: p.Name, Since: now}
@@ -133,15 +138,18 @@ func (hs *Holds) hold(now time.Time, p *inventory.Pool, cause refusal.Refusal, f
 }
 
 func (hs *Holds) start(now time.Time, h *refusal.Hold) {
-	backoff := hs.Config.Backoff
-	delay := backoff.Delay(h.Failures, hs.jitter())
-	switch {
-	case h.Class.NeedsOperator():
-		delay = backoff.Max
-	case outOfJoinRounds(h):
-		delay = max(hs.Config.GoalTTL, backoff.Max)
+	delay := hs.Config.Backoff.Delay(h.Failures, hs.jitter())
+	if h.Class.NeedsOperator() || outOfJoinRounds(h) {
+		delay = hs.Config.longest(h)
 	}
 	h.At, h.Until = now, now.Add(delay)
+}
+
+func (c Config) longest(h *refusal.Hold) time.Duration {
+	if outOfJoinRounds(h) {
+		return max(c.GoalTTL, c.Backoff.Max)
+	}
+	return c.Backoff.Max
 }
 
 // Renew starts anew each ended hold whose requests are still parked. It runs
@@ -158,9 +166,17 @@ func (hs *Holds) Renew(now time.Time) {
 
 // Resolve clears the refusals that are over.
 func (hs *Holds) Resolve(now time.Time) {
-	hs.clear("a launch succeeded", hs.disproved)
+	hs.proofs.follow(now, hs.inventory, func(o refusal.Offering) bool {
+		return hs.own.unresolved(o) || slices.ContainsFunc(hs.shared, func(s sharedHold) bool { return s.binds(o) })
+	})
+	hs.clear("a launch succeeded", func(h *refusal.Hold) bool { return disproved(hs, h) })
 	hs.clear("it has not recurred", func(h *refusal.Hold) bool {
-		return now.Sub(h.Until) > memory+hs.Config.JoinTimeout+hs.Config.LaunchTimeout
+		// The next failure of the kind may be known only when its time is up.
+		unknownFor := hs.Config.LaunchTimeout
+		if neverJoined(h) {
+			unknownFor += hs.Config.JoinTimeout
+		}
+		return now.Sub(h.Until) > memory+unknownFor
 	})
 	hs.endFreedQuotas(now, hs.freed)
 	maps.DeleteFunc(hs.diesAtLaunch, func(p *inventory.Pool, _ bool) bool { return len(hs.own.of(p)) == 0 })
@@ -168,11 +184,12 @@ func (hs *Holds) Resolve(now time.Time) {
 
 // disproved reports whether a request made after the refusal was filled whole.
 // A partly filled one is what a quota looks like, and resets nothing.
-func (hs *Holds) disproved(h *refusal.Hold) bool {
+func disproved(hs *Holds, h *refusal.Hold) bool {
 	refused := hs.inventory.Pool(h.Pool)
 	mustJoin := neverJoined(h) || hs.diesAtLaunch[refused]
 	proves := func(m *inventory.Member) bool {
-		return m.State == provider.Running && m.AskedAt.After(h.At) && h.Scope.Covers(m.Offering) && (m.Joined || !mustJoin)
+		return m.State == provider.Running && m.AskedAt.After(h.At) && h.Scope.Covers(m.Offering) &&
+			(m.Joined || !mustJoin) && !hs.proofs.narrows(m)
 	}
 	return slices.ContainsFunc(hs.inventory.Pools, func(p *inventory.Pool) bool {
 		return slices.ContainsFunc(p.Members, proves) && !p.Requests.Within(h.Scope, inventory.Coming)

@@ -19,6 +19,8 @@ type sharedHold struct {
 	// anySize is unset for a quota hold that leaves out machines smaller than
 	// the refused one, which may well fit.
 	anySize bool
+	// waitsTurn is set if the group is kept out for the sake of quota_priority.
+	waitsTurn bool
 }
 
 func (s *sharedHold) binds(o refusal.Offering) bool {
@@ -39,6 +41,16 @@ func (l sharedHolds) closing(now time.Time, o refusal.Offering) (longest *refusa
 		}
 	}
 	return longest
+}
+
+// turn gives the hold by which the offering waits for a more important group, or nil.
+func (l sharedHolds) turn(now time.Time, o refusal.Offering) *refusal.Hold {
+	for i := range l {
+		if s := &l[i]; s.waitsTurn && s.Active(now) && s.binds(o) {
+			return &s.Hold
+		}
+	}
+	return nil
 }
 
 // Heed takes in the fresh records of all other groups.
@@ -64,6 +76,7 @@ func (hs *Holds) Heed(now time.Time, neighbours []inventory.Neighbour) {
 }
 
 func (c Config) share(now time.Time, n inventory.Neighbour, h refusal.Hold, freed freedList) (sharedHold, bool) {
+	h.Since, h.At = inventory.Past(now, h.Since), inventory.Past(now, h.At)
 	s := sharedHold{Hold: h, anySize: h.Class == refusal.Capacity}
 	s.Pool = n.Name + "/" + h.Pool
 	// A neighbour's clock or back-off must not close a pool for longer than ours would.
@@ -74,7 +87,7 @@ func (c Config) share(now time.Time, n inventory.Neighbour, h refusal.Hold, free
 	turnEnds := h.Since.Add(quotaPriorityWait)
 	switch {
 	case h.Class == refusal.Quota && n.Short && n.QuotaPriority < c.QuotaPriority && now.Before(turnEnds):
-		s.anySize, s.Until = true, turnEnds
+		s.anySize, s.waitsTurn, s.Until = true, true, turnEnds
 	case freed.relieves(&h):
 		s.Until = time.Time{}
 	}

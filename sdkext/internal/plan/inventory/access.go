@@ -1,6 +1,10 @@
 package inventory
 
-import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
 
 // Access says where a pool can be asked. The group's holds fill it in, and
 // placement goes by it.
@@ -16,6 +20,15 @@ type Access struct {
 	DelaysFallback bool
 	// OneAtATime is set for a pool whose machines keep failing to join.
 	OneAtATime bool
+}
+
+// Probe is a request for one unit that tests whether a hold reaches as far as
+// its error's words suggest.
+type Probe struct {
+	Pool     *Pool
+	Offering refusal.Offering
+	// At is when it is due.
+	At time.Time
 }
 
 // Site is somewhere that a request can be sent: a zone of a pool with no size

@@ -20,6 +20,10 @@ type Inventory struct {
 	Pools  []*Pool
 	Nomad  Nomad
 	Claims Claims
+	// LastBoot is the latest of our machines to join Nomad.
+	LastBoot   Boot
+	Usability  Usability
+	LeftBehind LeftBehind
 
 	launchTimeout time.Duration
 	events        *event.Recorder

@@ -77,6 +77,9 @@ func (ws *Writes) EndLaunch(now time.Time, l *Launch, launched []provider.Member
 	}
 	if len(causes) > 0 {
 		ws.launchRefused(now, widen(causes, l.Request.Offerings), len(launched), &report)
+		for i := range report.Failures {
+			report.Failures[i].Offerings = l.Request.Offerings
+		}
 	} else {
 		p.inventory.events.Worked(event.Launch, p.Name)
 	}

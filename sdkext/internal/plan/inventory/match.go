@@ -9,6 +9,12 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
+// Boot is a machine's way from its request to its node.
+type Boot struct {
+	At   time.Time
+	Took time.Duration
+}
+
 // MatchNodes ties each member to its node.
 func (v *Inventory) MatchNodes(now time.Time) {
 	all := v.Nomad.Nodes
@@ -32,10 +38,14 @@ func (v *Inventory) MatchNodes(now time.Time) {
 			}
 		}
 		m.match(nodes)
+		if m.Joined && m.expected && m.Ours {
+			v.LastBoot = Boot{At: now, Took: now.Sub(m.AskedAt)}
+		}
 		if m.Joined || m.Ran && v.Overdue(now, m.Since) {
 			m.expected = false
 		}
 	}
+	v.LeftBehind.follow(now, v)
 	v.estimateUnreadPool()
 }
 
@@ -53,6 +63,7 @@ func (m *Member) match(nodes []*Node) {
 			m.Node = n
 		}
 	}
+	m.node.live = live > 0
 	// Draining one of two clients on a machine would leave the other's work on it.
 	m.Keep = m.Keep || live > 1
 	if m.Node != nil && m.State == provider.Starting {

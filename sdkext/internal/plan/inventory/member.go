@@ -23,8 +23,13 @@ type Member struct {
 	Node *Node
 	// Claimed is set if any node might be on this member.
 	Claimed bool
-	// Draining is set, by the group's removals, while one of them is under way.
-	Draining bool
+	// Ours is set if it is known to have come of our own request.
+	Ours bool
+	// Followed is set, by the group's removals, while one of them is about the
+	// member, and Draining unless that one is being undone.
+	Followed, Draining bool
+	// Unusable is why the machine can take no work, or empty.
+	Unusable Unusable
 
 	// nodeMarket is the market that its node has named, if any.
 	nodeMarket refusal.Market
@@ -33,6 +38,7 @@ type Member struct {
 	refused bool
 	// expected is set for a machine whose node has yet to join for the first time.
 	expected bool
+	node     nodeHistory
 }
 
 // Standing is what a unit of capacity is worth to the group.
@@ -47,6 +53,8 @@ const (
 	// Coming is credibly on its way.
 	Coming
 	Running
+	// Uncounted runs, but can take no work or is someone else's surplus.
+	Uncounted
 	Draining
 	Stopped
 	Gone
@@ -61,6 +69,8 @@ func (m *Member) Standing() Standing {
 		return Draining
 	case m.State == provider.Stopped:
 		return Stopped
+	case m.State == provider.Running && (m.Unusable != "" || m.Pool.Churn.tolerates(m)):
+		return Uncounted
 	case m.State == provider.Running:
 		return Running
 	case m.refused:

@@ -17,6 +17,9 @@ type Node struct {
 	Ready, Down bool
 	Eligible    bool
 	Draining    bool
+	// Cordoned is set if the node shows that someone has made it ineligible at
+	// some time, as opposed to having started out so.
+	Cordoned bool
 	// Selectable is set if a scale-in may choose the node.
 	Selectable bool
 	// Mark is set if the node's latest drain is ours and was not cancelled.
@@ -59,6 +62,8 @@ type Nomad struct {
 	Unidentified int
 
 	byID map[string]*Node
+	// unidentifiedAt is when a node of any pool that names no machine last appeared.
+	unidentifiedAt time.Time
 }
 
 // Node gives the node with the ID, or nil.
@@ -88,6 +93,9 @@ func (v *Inventory) ObserveNomad(r NomadReading) {
 		nomad.byID[n.ID] = n
 		if old := before[n.ID]; old == nil || old.Down != n.Down || old.Identity != n.Identity {
 			changed = true
+			if before != nil && n.Identity == (provider.Identity{}) && (old == nil || old.Identity != n.Identity) {
+				nomad.unidentifiedAt = r.At
+			}
 		}
 		if n.InPool && !n.Down && n.Identity == (provider.Identity{}) {
 			unidentified[n.ID] = event.NodeUnidentified{NodeID: n.ID, Name: n.Name}

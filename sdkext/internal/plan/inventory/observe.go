@@ -39,6 +39,9 @@ func (p *Pool) Observe(now time.Time, r PoolReading, goal int, growing bool) Rep
 	report, events := Report{Pool: p}, p.inventory.events
 	if r.Err != nil {
 		cause := refusal.From(r.Err)[0]
+		if cause.NoSuchPool {
+			return observeMissing(now, p, cause)
+		}
 		p.Reads.Fail(now, cause, p.inventory.jitter())
 		events.Failed(event.Read, p.Name, cause)
 		return report
@@ -86,6 +89,7 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 	first, before, launched := !p.Observed(), p.byID, p.unlisted.times()
 	p.Members, p.byID = make([]*Member, 0, len(listed)), make(map[string]*Member, len(listed))
 
+	var arrivals []*Member
 	for _, latest := range p.inventory.Claims.admit(now, p, listed, launched) {
 		if p.byID[latest.ID] != nil {
 			continue // Pages that shift under a reader repeat entries.
@@ -95,13 +99,16 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 			m = p.Requests.newMember(now)
 			at, ours := launched[latest.ID]
 			if ours {
-				m.AskedAt, m.retry = at, false
+				m.AskedAt, m.Ours, m.retry = at, true, false
 			} else if first && latest.State == provider.Running {
-				m.AskedAt = time.Time{}
+				m.AskedAt, m.Ours = time.Time{}, false
 			}
 			// A machine that was there before us may have been failing to join
 			// for months, and must not freeze the policy at every start.
 			m.expected = !first || ours || latest.State != provider.Running || growing
+			if !first && !m.Ours {
+				arrivals = append(arrivals, m)
+			}
 			strangers = strangers || !first && !ours && latest.State < provider.Stopped
 			// The goal was lowered when the machine's own pool left the policy.
 			report.Resized = report.Resized || latest.Former && latest.State < provider.Stopped
@@ -120,5 +127,6 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 			report.Freed = append(report.Freed, m.Offering)
 		}
 	}
+	p.Churn.arrived(now, arrivals)
 	return strangers
 }

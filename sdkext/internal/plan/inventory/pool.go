@@ -12,8 +12,9 @@ import (
 type PoolConfig struct {
 	Name, ID string
 	Priority int
+	// Min is the capacity that growth puts here first, and a scale-in takes last.
 	// Max is Unlimited unless the pool line sets it.
-	Max int
+	Min, Max int
 	// Fingerprint changes with any key that the provider reads.
 	Fingerprint string
 }
@@ -29,6 +30,7 @@ type Pool struct {
 	Requests Requests
 	Writes   Writes
 	Reads    Retry
+	Churn    Churn
 
 	inventory *Inventory
 	byID      map[string]*Member
@@ -46,7 +48,7 @@ type Pool struct {
 
 func newPool(v *Inventory) *Pool {
 	p := &Pool{inventory: v}
-	p.Requests.pool, p.Writes.pool = p, p
+	p.Requests.pool, p.Writes.pool, p.Churn.pool = p, p, p
 	return p
 }
 
@@ -75,11 +77,11 @@ func (p *Pool) Offers(scope refusal.Scope) bool {
 
 // Room is how many more units the pool may be asked for.
 func (p *Pool) Room() int {
-	if !p.reachable() || p.Seen.NoGrowth != "" {
+	if !p.reachable() || p.Seen.NoGrowth != "" || p.revision == missingRevision {
 		return 0
 	}
 	t := p.Tally()
-	room := p.Max - t.Pursued() - t.Parked
+	room := p.Max - t.Pursued() - t.Parked - t.Uncounted
 	if p.Seen.Max != nil {
 		room = min(room, *p.Seen.Max-t.Size)
 	}

@@ -65,6 +65,7 @@ func (ws *Writes) EndReduction(now time.Time, r *Reduction, err error) Report {
 	for _, m := range r.Members {
 		if m.Ran {
 			p.Size.Peak -= m.Weight
+			p.Churn.trimmed(now)
 		} else if !m.Draining {
 			events.Add(event.RequestWithdrawn{Pool: p.Name, Request: m.ID})
 		}

@@ -27,7 +27,9 @@ type Report struct {
 
 // Failure is a request that was refused in whole or in part.
 type Failure struct {
-	Causes     refusal.List
+	Causes refusal.List
+	// Offerings are those that were asked for, or nil for all of the pool's.
+	Offerings  []refusal.Offering
 	AskedAt    time.Time
 	Asked, Got int
 }

@@ -67,7 +67,7 @@ func (r *Requests) Lost() int {
 }
 
 func (r *Requests) newMember(now time.Time) *Member {
-	m := &Member{Pool: r.pool, Since: now, AskedAt: now, retry: r.ask.Refused}
+	m := &Member{Pool: r.pool, Since: now, AskedAt: now, Ours: !r.ask.At.IsZero(), retry: r.ask.Refused}
 	if !r.ask.At.IsZero() && !r.ask.Refused {
 		m.AskedAt, m.retry = r.ask.At, r.ask.Retry
 	}

@@ -1,5 +1,7 @@
 package inventory
 
+import "time"
+
 // StoredPool is what a pool keeps across a restart. Its JSON, and that of the
 // types within, is a stored format.
 type StoredPool struct {
@@ -31,7 +33,7 @@ func (v *Inventory) Stored() map[string]StoredPool {
 
 // Restore takes over from an earlier process, and reports whether it could. It
 // cannot if that process had a pool that is no longer ours.
-func (v *Inventory) Restore(stored map[string]StoredPool) bool {
+func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
 	for _, p := range v.Pools {
 		p.memo = stored[p.ID].Memo
 	}
@@ -42,9 +44,25 @@ func (v *Inventory) Restore(stored map[string]StoredPool) bool {
 	}
 	for id, s := range stored {
 		p := v.PoolByID(id)
+		s.Ask.At = Past(now, s.Ask.At)
+		if s.Write != nil {
+			s.Write.At = Past(now, s.Write.At)
+		}
+		for i := range s.Launches {
+			s.Launches[i].At = Past(now, s.Launches[i].At)
+		}
 		p.Size = Size{Known: s.Known, Units: s.Size, Peak: s.Peak}
 		p.assumed = Tally{Running: s.Counted, Trying: s.Trying}
 		p.revision, p.Requests.ask, p.Writes.Last, p.unlisted = s.Revision, s.Ask, s.Write, s.Launches
 	}
 	return len(stored) > 0
+}
+
+// Past gives a stored time as one that is not after now, and that moves with
+// now if the clock is stepped. Otherwise a wait from it could last for days.
+func Past(now, stored time.Time) time.Time {
+	if stored.IsZero() {
+		return stored
+	}
+	return now.Add(min(0, stored.Sub(now)))
 }

@@ -4,7 +4,7 @@ import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 
 // Tally adds up capacity units by their standing.
 type Tally struct {
-	Parked, Trying, Coming, Running, Draining int
+	Parked, Trying, Coming, Running, Uncounted, Draining int
 	// Joined is the part of Running that has a ready node, and Expected the part
 	// whose node is still to come.
 	Joined, Expected int
@@ -25,6 +25,9 @@ func (t Tally) Pursued() int { return t.Count() + t.Trying }
 // Unfilled is all that is requested and has not been delivered.
 func (t Tally) Unfilled() int { return t.Parked + t.Trying + t.Coming }
 
+// Committed is all that runs or is requested, whether it counts or not.
+func (t Tally) Committed() int { return t.Unfilled() + t.Running + t.Uncounted + t.Draining }
+
 func (t *Tally) add(s Standing, units int) {
 	switch s {
 	case Parked:
@@ -35,6 +38,8 @@ func (t *Tally) add(s Standing, units int) {
 		t.Coming += units
 	case Running:
 		t.Running += units
+	case Uncounted:
+		t.Uncounted += units
 	case Draining:
 		t.Draining += units
 	case Stopped, Gone:
@@ -43,7 +48,7 @@ func (t *Tally) add(s Standing, units int) {
 
 // discount leaves out the surge of a rolling update, least real units first.
 func (t *Tally) discount(surge int) {
-	for _, units := range []*int{&t.Parked, &t.Trying, &t.Coming, &t.Running} {
+	for _, units := range []*int{&t.Uncounted, &t.Parked, &t.Trying, &t.Coming, &t.Running} {
 		cut := min(surge, *units)
 		*units -= cut
 		surge -= cut
@@ -102,7 +107,7 @@ func (v *Inventory) Tally() Tally {
 		t := p.Tally()
 		sum = Tally{
 			Parked: sum.Parked + t.Parked, Trying: sum.Trying + t.Trying, Coming: sum.Coming + t.Coming,
-			Running: sum.Running + t.Running, Draining: sum.Draining + t.Draining,
+			Running: sum.Running + t.Running, Uncounted: sum.Uncounted + t.Uncounted, Draining: sum.Draining + t.Draining,
 			Joined: sum.Joined + t.Joined, Expected: sum.Expected + t.Expected,
 			Unnamed: sum.Unnamed + t.Unnamed, Machines: sum.Machines + t.Machines, Size: sum.Size + t.Size,
 		}
@@ -114,7 +119,7 @@ func (v *Inventory) Tally() Tally {
 func (p *Pool) ZoneLoads() map[string]int {
 	loads := map[string]int{}
 	for _, m := range p.Members {
-		if s := m.Standing(); s >= Trying && s <= Running {
+		if s := m.Standing(); s >= Trying && s <= Uncounted {
 			loads[m.Offering.Zone] += m.Weight
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // returnSteps is the number of steps in which fallback capacity moves back.
@@ -15,21 +16,32 @@ const returnSteps = 10
 func Grow(now time.Time, s Situation) *inventory.Launch {
 	for _, p := range s.Pools {
 		// After the goal fell, a request that never arrived is better left so.
-		if w := p.Writes.Last; w.InDoubt() && !w.GivenUp && p.Answering(now) && w.Goal <= s.Goal {
+		if w := p.Writes.Last; w.InDoubt() && !w.GivenUp && p.Answering(now) && w.Goal <= s.Confirmed {
 			return p.Writes.Repeat()
 		}
 	}
-	shortfall := s.Goal - s.Tally().Pursued()
+	shortfall := s.Confirmed - s.Tally().Pursued()
 	if shortfall <= 0 {
 		return nil
 	}
 	return firstLaunch(now, Spread(s, shortfall, inventory.Unlimited), shortfall)
 }
 
+// Probe gives the launch that carries out a probe, or nil if its pool must wait.
+func Probe(now time.Time, probe *inventory.Probe) *inventory.Launch {
+	site := &inventory.Site{Offerings: []refusal.Offering{probe.Offering}}
+	l := firstLaunch(now, []*Share{{Pool: probe.Pool, Site: site, Units: 1, Retry: true}}, 0)
+	if l != nil {
+		l.Reason = "testing how far a hold reaches"
+	}
+	return l
+}
+
 // Return gives a launch in a preferred pool ahead of the goal, or nil. Once its
 // machines have joined they are a surplus, which the usual scale-in takes from
 // the fallback pools. movable is every possible victim, in order.
 func Return(now time.Time, s Situation, movable []*inventory.Member) *inventory.Launch {
+	movable = aboveMin(movable)
 	if len(movable) == 0 {
 		return nil
 	}
@@ -42,7 +54,7 @@ func Return(now time.Time, s Situation, movable []*inventory.Member) *inventory.
 
 	// A step too small to replace a whole machine would itself be the surplus.
 	whole := movable[0].Weight
-	shares := slices.DeleteFunc(Spread(s, max(1, units/returnSteps), worst), func(share *Share) bool { return share.Pool.Room() < whole })
+	shares := slices.DeleteFunc(Spread(s, max(1, units/returnSteps), worst), func(share *Share) bool { return share.Pool.RoomUnderCap(s.Goal) < whole })
 	for _, share := range shares {
 		if share.Units = max(whole, share.Units-share.Units%whole); share.Site.Suspect {
 			share.Units = whole
@@ -53,6 +65,20 @@ func Return(now time.Time, s Situation, movable []*inventory.Member) *inventory.
 		launch.Reason, launch.Shifted = "returning to a preferred pool", false
 	}
 	return launch
+}
+
+// aboveMin leaves out the members that their pool's min needs.
+func aboveMin(members []*inventory.Member) (above []*inventory.Member) {
+	loads := map[*inventory.Pool]int{}
+	for _, m := range members {
+		if _, known := loads[m.Pool]; !known {
+			loads[m.Pool] = m.Pool.Tally().Count()
+		}
+		if loads[m.Pool] -= m.Weight; loads[m.Pool] >= m.Pool.Min {
+			above = append(above, m)
+		}
+	}
+	return above
 }
 
 func firstLaunch(now time.Time, shares []*Share, shortfall int) *inventory.Launch {

@@ -9,6 +9,8 @@ type Situation struct {
 	*inventory.Inventory
 	// Goal is what the group wants, and Filled the part that has had machines.
 	Goal, Filled int
+	// Confirmed is as much of the goal as may be launched now.
+	Confirmed int
 	// Ahead is capacity requested beyond the goal, to replace other machines.
 	Ahead int
 	// Access says where a pool can be asked.

@@ -21,31 +21,40 @@ type Share struct {
 // Pools that must wait, for a throttle or an earlier write, get their share all
 // the same: waiting never moves capacity.
 func Spread(s Situation, units, priorityLimit int) []*Share {
-	sp := spread{left: units}
+	return newSpread(s, units, priorityLimit).shares
+}
+
+// Unplaced is how much of the growth no pool can take.
+func Unplaced(s Situation, units int) int { return newSpread(s, units, inventory.Unlimited).left }
+
+func newSpread(s Situation, units, priorityLimit int) *spread {
+	sp, fallbackLimit := &spread{left: units}, inventory.Unlimited
 	for _, p := range s.Pools {
 		if p.Priority >= priorityLimit {
 			break
 		}
-		t := newTaker(p, s.Access(p))
+		t := newTaker(p, s.Access(p), s.Goal)
 		sp.takers = append(sp.takers, t)
 		if t.DelaysFallback {
-			priorityLimit = p.Priority + 1
+			fallbackLimit = min(fallbackLimit, p.Priority+1)
 		}
 	}
 
 	// While other sites work, one that has failed gets one unit as a probe.
-	sp.fill(func(t *taker, site *inventory.Site) bool {
+	proven := func(t *taker, site *inventory.Site) bool {
 		return !site.Suspect || s.MayProbe && !t.probing && sp.shareOf(site) == nil
-	})
-	sp.fill(func(*taker, *inventory.Site) bool { return true })
-	return sp.shares
+	}
+	sp.fill(func(t *taker, site *inventory.Site) bool { return t.belowMin > 0 && proven(t, site) })
+	sp.fill(func(t *taker, site *inventory.Site) bool { return t.pool.Priority < fallbackLimit && proven(t, site) })
+	sp.fill(func(t *taker, _ *inventory.Site) bool { return t.pool.Priority < fallbackLimit })
+	return sp
 }
 
 // taker is a pool as growth is added to it.
 type taker struct {
 	pool *inventory.Pool
 	inventory.Access
-	load, room int
+	load, room, belowMin int
 	// probing is set if a request that is already out is testing the pool.
 	probing bool
 	// parked is how many more units its parked requests stand for. The cloud
@@ -54,11 +63,12 @@ type taker struct {
 	zoneLoads map[string]int
 }
 
-func newTaker(p *inventory.Pool, a inventory.Access) *taker {
+func newTaker(p *inventory.Pool, a inventory.Access, goal int) *taker {
 	tally := p.Tally()
 	t := &taker{
 		pool: p, Access: a, zoneLoads: p.ZoneLoads(),
-		load: tally.Pursued(), room: p.Room(), probing: tally.Trying+tally.Parked > 0,
+		load: tally.Pursued() + tally.Uncounted, room: p.RoomUnderCap(goal), belowMin: p.Min - tally.Pursued(),
+		probing: tally.Trying+tally.Parked > 0,
 	}
 	if !a.Spills {
 		t.parked = max(0, tally.Parked-p.Requests.OfOldDefinition())
@@ -109,6 +119,7 @@ func (sp *spread) fill(open siteFilter) {
 
 func (sp *spread) give(t *taker, site *inventory.Site) {
 	t.load++
+	t.belowMin--
 	t.zoneLoads[site.Zone]++
 	if t.parked > 0 {
 		t.parked--

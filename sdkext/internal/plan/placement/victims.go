@@ -12,35 +12,73 @@ type Candidate struct {
 	*inventory.Member
 	// Rank is its place in the node selector's order, or zero before that is known.
 	Rank int
+	// Idle is set if it has no work, and that is to count for more than its place.
+	Idle bool
 }
 
-// Unranked makes equal candidates of the members.
-func Unranked(members []*inventory.Member) []Candidate {
-	candidates := make([]Candidate, len(members))
-	for i, m := range members {
-		candidates[i].Member = m
+// units is what the group's count loses with the candidate.
+func (c Candidate) units() int {
+	if c.Unusable != "" {
+		return 0
+	}
+	return c.Weight
+}
+
+// Ranking is the node selector's answer.
+type Ranking struct {
+	// NodeIDs are those that it accepts, best victim first, and Idle those with no work.
+	NodeIDs, Idle []string
+	// IdleFirst is set if no work is to be evicted for the sake of tidy pools.
+	IdleFirst bool
+	// TakeCordoned is set if empty machines that someone has cordoned go too.
+	TakeCordoned bool
+}
+
+// Unranked makes equal candidates of the members that count.
+func Unranked(members []*inventory.Member) (candidates []Candidate) {
+	for _, m := range members {
+		if m.Unusable == "" {
+			candidates = append(candidates, Candidate{Member: m})
+		}
 	}
 	return candidates
 }
 
 // Ranked keeps the members whose nodes the selector accepted, best first.
-func Ranked(members []*inventory.Member, nodeIDs []string) (candidates []Candidate) {
-	ranks := make(map[string]int, len(nodeIDs))
-	for i, id := range nodeIDs {
+func Ranked(members []*inventory.Member, r Ranking) (candidates []Candidate) {
+	ranks, idle := make(map[string]int, len(r.NodeIDs)), make(map[string]bool, len(r.Idle))
+	for i, id := range r.NodeIDs {
 		ranks[id] = i + 1
 	}
+	for _, id := range r.Idle {
+		idle[id] = true
+	}
 	for _, m := range members {
-		if rank := ranks[m.Node.ID]; rank > 0 {
-			candidates = append(candidates, Candidate{Member: m, Rank: rank})
+		id := m.Node.ID
+		if ranks[id] > 0 && (m.Unusable == "" || r.TakeCordoned && idle[id]) {
+			candidates = append(candidates, Candidate{Member: m, Rank: ranks[id], Idle: idle[id] && (r.IdleFirst || m.Unusable != "")})
 		}
 	}
-	slices.SortFunc(candidates, func(a, b Candidate) int { return cmp.Compare(a.Rank, b.Rank) })
+	slices.SortFunc(candidates, func(a, b Candidate) int {
+		return cmp.Or(first(a.Unusable != "", b.Unusable != ""), first(a.Idle, b.Idle), cmp.Compare(a.Rank, b.Rank))
+	})
 	return candidates
 }
 
-// byPreference picks up to the given units: first machines of former pools, then
-// from the worst priority, there from the fullest pool, there from the fullest
-// zone, and there in the candidates' order.
+// first orders that of which something holds before that of which it does not.
+func first(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// byPreference picks up to the given units, in the order that donor.before gives
+// for pools and donor.zoneBefore for zones.
 func byPreference(s Situation, candidates []Candidate, units int) (victims []*inventory.Member) {
 	donors := donorsOf(slices.SortedStableFunc(slices.Values(candidates), formerFirst), Withdrawals(s))
 	for {
@@ -48,7 +86,7 @@ func byPreference(s Situation, candidates []Candidate, units int) (victims []*in
 		var next Candidate
 		for _, d := range donors {
 			c, ok := d.next(units)
-			if ok && (from == nil || cmp.Or(formerFirst(c, next), cmp.Compare(from.pool.Priority, d.pool.Priority), cmp.Compare(from.load, d.load), cmp.Compare(c.Rank, next.Rank)) < 0) {
+			if ok && (from == nil || d.before(c, from, next)) {
 				from, next = d, c
 			}
 		}
@@ -56,7 +94,7 @@ func byPreference(s Situation, candidates []Candidate, units int) (victims []*in
 			return victims
 		}
 		from.take(next)
-		units -= next.Weight
+		units -= next.units()
 		victims = append(victims, next.Member)
 	}
 }
@@ -116,17 +154,30 @@ func newDonor(p *inventory.Pool, withdrawn Withdrawal) *donor {
 	return d
 }
 
-// next gives the pool's next victim that weighs no more than the units.
+// before reports whether the pool's candidate goes ahead of another pool's.
+func (d *donor) before(c Candidate, other *donor, o Candidate) bool {
+	return cmp.Or(
+		formerFirst(c, o),
+		first(d.load-c.units() >= d.pool.Min, other.load-o.units() >= other.pool.Min),
+		first(c.Idle, o.Idle),
+		cmp.Compare(other.pool.Priority, d.pool.Priority),
+		cmp.Compare(other.load, d.load),
+		cmp.Compare(c.Rank, o.Rank),
+	) < 0
+}
+
+// next gives the pool's next victim that weighs no more than the units: one from
+// the fullest zone, unless another has an idle one and the cloud would not mind.
 func (d *donor) next(units int) (next Candidate, ok bool) {
 	for _, zone := range d.zones {
-		for len(d.queues[zone]) > 0 && d.queues[zone][0].Weight > min(units, d.aboveMin) {
+		for len(d.queues[zone]) > 0 && (d.queues[zone][0].units() > units || d.queues[zone][0].Weight > d.aboveMin) {
 			d.queues[zone] = d.queues[zone][1:]
 		}
 		if len(d.queues[zone]) == 0 {
 			continue
 		}
 		c := d.queues[zone][0]
-		if !ok || cmp.Or(formerFirst(c, next), cmp.Compare(d.zoneLoads[next.Offering.Zone], d.zoneLoads[zone]), cmp.Compare(c.Rank, next.Rank)) < 0 {
+		if !ok || d.zoneBefore(c, next) {
 			next, ok = c, true
 		}
 	}
@@ -139,10 +190,18 @@ func (d *donor) next(units int) (next Candidate, ok bool) {
 	return next, ok
 }
 
+func (d *donor) zoneBefore(a, b Candidate) bool {
+	fuller, idle := cmp.Compare(d.zoneLoads[b.Offering.Zone], d.zoneLoads[a.Offering.Zone]), first(a.Idle, b.Idle)
+	if len(d.pool.Seen.Rebalances) > 0 {
+		return cmp.Or(fuller, idle, cmp.Compare(a.Rank, b.Rank)) < 0
+	}
+	return cmp.Or(formerFirst(a, b), idle, fuller, cmp.Compare(a.Rank, b.Rank)) < 0
+}
+
 func (d *donor) take(c Candidate) {
 	zone := c.Offering.Zone
 	d.queues[zone] = d.queues[zone][1:]
 	d.zoneLoads[zone] -= c.Weight
-	d.load -= c.Weight
+	d.load -= c.units()
 	d.aboveMin -= c.Weight
 }

@@ -14,9 +14,8 @@ type Config struct {
 	// Group is the name that drains are marked with.
 	Group string
 	// DrainDeadline is zero if drains may take for ever.
-	DrainDeadline time.Duration
-	// JoinTimeout is zero if machines that never join are left alone.
-	JoinTimeout         time.Duration
+	DrainDeadline       time.Duration
+	JoinTimeout         inventory.JoinTimeout
 	GoalTTL, BackoffMax time.Duration
 	// OnlyEmpty is set if a victim that turns out to hold work is let go.
 	OnlyEmpty bool
@@ -46,7 +45,8 @@ func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) 
 // Candidates lists the members that Nomad and the cloud would let go.
 func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
 	for m := range rs.inventory.Members {
-		if m.Pool.Readable() && rs.refused.allowsMember(now, m) && m.Standing() == inventory.Running &&
+		if m.Pool.Readable() && rs.refused.allowsMember(now, m) && (m.Standing() == inventory.Running || m.Standing() == inventory.Uncounted && m.Unusable == inventory.Cordoned) &&
+
 			rs.byMember[m] == nil && !m.Keep && m.Node != nil && m.Node.Selectable {
 			members = append(members, m)
 		}
@@ -86,13 +86,14 @@ func (rs *Removals) Follow(now time.Time) (kept int) {
 // link forgets finished removals, and marks the members of the others.
 func (rs *Removals) link() {
 	for m := range rs.byMember {
-		m.Draining = false
+		m.Followed, m.Draining = false, false
 	}
 	rs.list = slices.DeleteFunc(rs.list, func(r *removal) bool { return r.state == finished })
 	rs.byMember = make(map[*inventory.Member]*removal, len(rs.list))
 	for _, r := range rs.list {
 		if _, m := r.machine(); m != nil {
-			rs.byMember[m], r.weight, m.Draining = r, m.Weight, r.state != releasing
+			rs.byMember[m], r.weight = r, m.Weight
+			m.Followed, m.Draining = true, r.state != releasing
 		}
 	}
 }

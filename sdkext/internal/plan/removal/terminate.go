@@ -1,13 +1,10 @@
 package removal
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // Ending lists the members of the pool that may be terminated now: drained ones
@@ -23,28 +20,9 @@ func (rs *Removals) Ending(now time.Time, p *inventory.Pool, includeNeverJoined 
 		}
 	}
 	if includeNeverJoined {
-		members = append(members, neverJoined(now, rs.inventory, p, rs.Config.JoinTimeout)...)
+		members = append(members, rs.Config.JoinTimeout.Expired(now, p)...)
 	}
 	return members, true
-}
-
-// neverJoined lists the machines that have provably never had a node.
-func neverJoined(now time.Time, v *inventory.Inventory, p *inventory.Pool, timeout time.Duration) (members []*inventory.Member) {
-	// An unidentified node could be on any of them. And while Nomad was down, none could join.
-	if timeout == 0 || v.Nomad.Unidentified > 0 || now.Sub(v.Nomad.ReadableSince) < timeout {
-		return nil
-	}
-	for _, m := range p.Members {
-		if m.Standing() == inventory.Running && m.Ran && !m.Joined && !m.Claimed && !m.Keep && now.Sub(m.Since) >= timeout {
-			members = append(members, m)
-		}
-	}
-	// If Nomad knows none of the group, it may be the wrong Nomad, and the
-	// machines that were there before us may be working for the right one.
-	if len(members) > 0 && v.Tally().Joined == 0 {
-		members = slices.DeleteFunc(members, func(m *inventory.Member) bool { return m.AskedAt.IsZero() })
-	}
-	return members
 }
 
 // Sending notes that the members' termination is about to be sent.
@@ -60,24 +38,19 @@ func (rs *Removals) Sending(now time.Time, members []*inventory.Member) {
 // never joined are a failure of their pool, which the report says.
 func (rs *Removals) Terminated(p *inventory.Pool, members []*inventory.Member) inventory.Report {
 	var unjoined []string
+	var failed []*inventory.Member
 	for _, m := range members {
 		if r := rs.byMember[m]; r != nil {
 			rs.events.Add(event.Terminated{Pool: p.Name, NodeID: r.nodeID, Machine: m.ID, Reason: string(r.reason)})
 		} else if m.Ran {
-			unjoined = append(unjoined, m.ID)
+			unjoined, failed = append(unjoined, m.ID), append(failed, m)
 		}
 	}
 	if len(unjoined) == 0 {
 		return inventory.Report{Pool: p}
 	}
 	rs.events.Add(event.NeverJoinedTerminated{Pool: p.Name, Machines: unjoined, Reason: string(NeverJoined)})
-	return inventory.Report{Pool: p, Failures: []inventory.Failure{{
-		AskedAt: members[0].AskedAt, Asked: len(unjoined),
-		Causes: refusal.List{{
-			Class: refusal.Unknown, Code: inventory.CodeNeverJoined,
-			Message: fmt.Sprintf("%s did not join Nomad within %s", unjoined[0], rs.Config.JoinTimeout),
-		}},
-	}}}
+	return inventory.JoinFailure(failed, rs.Config.JoinTimeout.After)
 }
 
 // Note takes in what a reading or a write has shown.
