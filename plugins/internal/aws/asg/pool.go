@@ -105,7 +105,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	if g.rebalances() {
 		seen.Rebalances = g.AvailabilityZones
 	}
-	seen.LaunchesAhead = (g.rebalances() || seen.Split != nil) && g.suspension("Launch") == ""
+	seen.LaunchesAhead = (g.rebalances() || seen.Split != nil) && g.suspension("Launch")+g.suspension("Terminate") == ""
 	seen.Warnings = p.warnings(g)
 	return seen, nil
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -65,5 +67,26 @@ func TestAPlacementGroupsStockOutStaysInItsPool(t *testing.T) {
 		refused = awstest.Observe(t, f.pool, query).Refusals
 		require.Len(t, refused, 1)
 		assert.Equal(t, "aws/us-east-1/"+fleet.ID(), refused[0].Scope.Pool)
+	})
+}
+
+func TestASearchThatHangsLeavesTimeToReadByID(t *testing.T) {
+	withEC2(t, func(t *testing.T, f *fixture) {
+		launched, _ := f.launch(f.inZoneA(3))
+		f.observe()
+		f.Interrupt(launched[0].ID)
+		time.Sleep(2 * time.Hour)
+		f.world.Inject(cloudtest.Fault{Op: "DescribeInstances", Hang: true, Times: failuresBeforeOutage})
+		for attempt := 1; attempt <= failuresBeforeOutage; attempt++ {
+			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+			seen, err := f.pool.Observe(ctx, provider.Query{})
+			cancel()
+			if attempt < failuresBeforeOutage {
+				require.Error(t, err)
+				continue
+			}
+			require.NoError(t, err)
+			assert.Len(t, seen.Members, 2, "EC2 has forgotten the third")
+		}
 	})
 }

@@ -72,14 +72,12 @@ func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provid
 		Budget:    new(p.region.budget()),
 		Warnings:  p.search.warnings(),
 	}
-	var otherVPC bool
 	for _, instance := range instances {
-		if p.inOtherVPC(instance) {
-			otherVPC = true
-			continue
-		}
 		m := member(instance, base)
-		m.Former, m.Keep, m.Created = tagOf(instance, tagPool) != p.Name, p.search.stale(instance), awssdk.ToTime(instance.LaunchTime)
+		m.Former, m.Keep = tagOf(instance, tagPool) != p.Name, p.search.stale(instance)
+		if !p.inOtherVPC(instance) {
+			m.Created = awssdk.ToTime(instance.LaunchTime)
+		}
 		seen.Members = append(seen.Members, m)
 		if !departing(m) {
 			seen.Size++
@@ -90,11 +88,6 @@ func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provid
 
 	if missing := p.missingSubnets(); missing != "" {
 		seen.Warnings = append(seen.Warnings, missing)
-	}
-	if otherVPC {
-		seen.Warnings = append(seen.Warnings, fmt.Sprintf(
-			"instances in another VPC are tagged with group %q and pool %q, and are left alone; "+
-				"if they are another cluster's, give each cluster its own capacity_group", p.Group, p.Name))
 	}
 	return seen, nil
 }
@@ -179,8 +172,7 @@ func (p *instantPool) listOfferings(base refusal.Offering) []refusal.Offering {
 	return offerings
 }
 
-// inOtherVPC spots the instances of a second cluster that runs a copy of our
-// policy. They never join our Nomad, so we would take them to be idle.
+// inOtherVPC spots instances that this recipe cannot have launched, however young.
 func (p *instantPool) inOtherVPC(instance types.Instance) bool {
 	for _, subnet := range p.found {
 		if subnet.VpcId == nil || instance.VpcId == nil || *subnet.VpcId == *instance.VpcId {

@@ -41,16 +41,17 @@ func cannedPool(t *testing.T, instances ...string) *instantPool {
 const ourTags = "<tagSet><item><key>nomad-autoscaler-capacity:group</key><value>batch</value></item>" +
 	"<item><key>nomad-autoscaler-capacity:pool</key><value>default</value></item></tagSet>"
 
-func TestInstantLeavesOtherClustersAlone(t *testing.T) {
+func TestTagsAloneCountNoInstanceInAnotherVPC(t *testing.T) {
 	seen := awstest.Observe(t, cannedPool(t,
-		"<instanceId>i-ours</instanceId><vpcId>vpc-ours</vpcId>"+ourTags,
-		"<instanceId>i-staging</instanceId><vpcId>vpc-staging</vpcId>"+ourTags,
+		"<instanceId>i-ours</instanceId><launchTime>2026-01-02T03:04:05Z</launchTime><vpcId>vpc-ours</vpcId>"+ourTags,
+		"<instanceId>i-staging</instanceId><launchTime>2026-01-02T03:04:05Z</launchTime><vpcId>vpc-staging</vpcId>"+ourTags,
 		"<instanceId>i-untagged</instanceId><vpcId>vpc-ours</vpcId>",
 		"",
 	), provider.Query{})
-	require.Len(t, seen.Members, 1)
-	assert.Equal(t, "i-ours", seen.Members[0].ID)
-	assert.Contains(t, strings.Join(seen.Warnings, "\n"), "another VPC")
+	require.Len(t, seen.Members, 2)
+	assert.True(t, seen.Tagged)
+	assert.NotZero(t, seen.Members[0].Created)
+	assert.Zero(t, seen.Members[1].Created)
 }
 
 func TestInstantReportsADeathAtLaunchOnce(t *testing.T) {

@@ -255,14 +255,18 @@ func (p *maintainPool) retarget(ctx context.Context, target *types.TargetCapacit
 	return err
 }
 
-func (p *maintainPool) modify(ctx context.Context, target *types.TargetCapacitySpecificationRequest) error {
-	p.listedAt = time.Time{}
-	reply, err := aws.Classified(p.region.ec2.ModifyFleet(ctx, &ec2.ModifyFleetInput{
+func (p *maintainPool) modification(target *types.TargetCapacitySpecificationRequest) *ec2.ModifyFleetInput {
+	return &ec2.ModifyFleetInput{
 		FleetId:                     &p.FleetID,
 		TargetCapacitySpecification: target,
 		// On growth too: AWS does not say what leaving it out means.
 		ExcessCapacityTerminationPolicy: types.FleetExcessCapacityTerminationPolicyNoTermination,
-	}))
+	}
+}
+
+func (p *maintainPool) modify(ctx context.Context, target *types.TargetCapacitySpecificationRequest) error {
+	p.listedAt = time.Time{}
+	reply, err := aws.Classified(p.region.ec2.ModifyFleet(ctx, p.modification(target)))
 	if err == nil && reply.Return != nil && !*reply.Return {
 		return refusal.List{{Class: refusal.Unknown, Message: fmt.Sprintf("EC2 did not modify %s and gave no reason", p.FleetID)}}
 	}
@@ -275,10 +279,9 @@ func (p *maintainPool) Terminate(ctx context.Context, removal provider.Removal) 
 }
 
 func (p *maintainPool) CheckRemoval(ctx context.Context, members []provider.Member) error {
-	_, err := p.region.ec2.ModifyFleet(ctx, &ec2.ModifyFleetInput{
-		DryRun: new(true), FleetId: &p.FleetID, TargetCapacitySpecification: totalOnly(p.fleet.target()),
-		ExcessCapacityTerminationPolicy: types.FleetExcessCapacityTerminationPolicyNoTermination,
-	})
+	input := p.modification(totalOnly(p.fleet.target()))
+	input.DryRun = new(true)
+	_, err := p.region.ec2.ModifyFleet(ctx, input)
 	if denied := aws.Denial(err); denied != nil {
 		return denied
 	}

@@ -108,3 +108,38 @@ func TestWhatAnASGLaunchesToRestoreItsRatioIsTakenIn(t *testing.T) {
 		assert.Zero(s, group.Rebalanced())
 	})
 }
+
+func TestAWeightedMachineLaunchedAheadIsTakenIn(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:2], Types: []fakeaws.ASGType{{Name: "m5.xlarge", Weight: 2}}})
+		s.aws.AllowOnly(fakeaws.StockASGActions()...)
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
+		// Rounding keeps the group above its desired capacity throughout.
+		s.demand.set(7)
+		s.run(policy)
+		s.wait(10 * time.Minute)
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, -1)
+		s.wait(10 * time.Minute)
+		assert.Zero(s, group.Rebalanced())
+		assert.Equal(s, []int{2, 2}, s.perZone(fourZones[:2]...))
+	})
+}
+
+func TestScaleInStopsWhereZonesAndRatioCannotBothBeKept(t *testing.T) {
+	play(t, func(s *setup) {
+		// The base runs in one zone, and all of the spot in the other.
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:2], Market: fakeaws.Spot, OnDemandBase: 3, Suspended: []string{"AZRebalance"}})
+		for i, size := range []int{3, 6} {
+			s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[i]}, -1)
+			s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1-i]}, 0)
+			group.SetDesired(size)
+			s.wait(2 * time.Minute)
+		}
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[0]}, -1)
+		group.Resume("AZRebalance")
+		s.demand.set(4)
+		s.run(policy)
+		s.settles(5, 2*time.Minute)
+		assert.Zero(s, group.Rebalanced())
+	})
+}

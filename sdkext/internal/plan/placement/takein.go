@@ -17,7 +17,7 @@ const recentArrival = 5 * time.Minute
 // the cloud end as many others, undrained. Within it they are a surplus over the
 // goal, which the usual scale-in drains from the fullest zone.
 func TakeIn(now time.Time, p *inventory.Pool) *inventory.Launch {
-	if !p.Seen.LaunchesAhead || !p.Seen.SelfTrims || p.Seen.NoGrowth != "" || !p.Writable(now) {
+	if !p.Seen.LaunchesAhead || p.Seen.NoGrowth != "" || !p.Writable(now) {
 		return nil
 	}
 	size := p.Tally().Machines
