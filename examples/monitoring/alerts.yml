@@ -81,7 +81,7 @@ groups:
           summary: "The agent has stopped evaluating {{ $labels.group }}."
           description: "Its policy was removed or disabled, or no longer parses."
 
-      # Of the conditions, only this one can cost work.
+      # Of the conditions, only this one pages: it goes on costing work until someone acts.
       - alert: CapacityTwoWriters
         expr: |
           max by (job, driver, group) (
@@ -93,16 +93,16 @@ groups:
           summary: "Another agent is scaling {{ $labels.group }}."
           description: "Agents that share no ledger can end each other's working nodes. Stop one, or give both the same ledger."
 
-      - alert: CapacityMachinesUnusable
+      - alert: CapacityMachinesUncounted
         expr: |
           max by (job, driver, group, pool, kind) (
-            nomad_autoscaler_capacity_conditions{kind=~"node_down|never_joined|unclaimed"}
+            nomad_autoscaler_capacity_conditions{kind=~"node_down|never_joined|unclaimed|left_behind"}
           )
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "Pool {{ $labels.pool }} of {{ $labels.group }} has machines that run and take no work ({{ $labels.kind }})."
+          summary: "{{ $labels.group }} has machines that run and are not counted ({{ $labels.kind }})."
           description: "The plugin's status command names them."
 
       - alert: CapacityGuardrailTripped
@@ -115,6 +115,17 @@ groups:
         annotations:
           summary: "A cap is holding back pool {{ $labels.pool }} of {{ $labels.group }} ({{ $labels.kind }})."
           description: "The cloud, or something else that scales the pool, is not doing as asked. The plugin's status command says more."
+
+      - alert: CapacityUnevenAtMaximum
+        expr: |
+          max by (job, driver, group, pool) (
+            max_over_time(nomad_autoscaler_capacity_conditions{kind="uneven_at_max"}[5m])
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "The cloud may end working machines of {{ $labels.group }} to even out pool {{ $labels.pool }}."
+          description: "The pool is uneven and at the cloud's maximum size. Raise that maximum."
 
       - alert: CapacityLeaseContested
         expr: |
@@ -137,14 +148,14 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: "Pool {{ $labels.pool }} of {{ $labels.group }} has had nodes that take no new work for 12 hours ({{ $labels.kind }})."
+          summary: "{{ $labels.group }} has had nodes that take no new work for 12 hours ({{ $labels.kind }})."
           description: "The plugin's status command names them."
 
       # Every other kind. Some last only a moment, so each is kept for five minutes.
       - alert: CapacityNotice
         expr: |
           max by (job, driver, group, kind) (
-            max_over_time(nomad_autoscaler_capacity_conditions{kind!~"other_agent|node_down|never_joined|unclaimed|overshoot_capped|churn_capped|lease_held_elsewhere|cordoned|waiting_for_batch"}[5m])
+            max_over_time(nomad_autoscaler_capacity_conditions{kind!~"other_agent|node_down|never_joined|unclaimed|left_behind|overshoot_capped|churn_capped|uneven_at_max|lease_held_elsewhere|cordoned|waiting_for_batch"}[5m])
           )
         labels:
           severity: info

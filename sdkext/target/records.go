@@ -72,15 +72,18 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 	return record
 }
 
-// restore takes over the goal and holds of an earlier process, unless they are
-// so old that the goal would have lapsed.
+// restore takes over from an earlier process.
 func (l *loop) restore(record *ledger.Group) {
-	if record == nil || record.Driver != l.plugin.driver.Name || time.Since(record.Written) > l.policy.plan.GoalTTL {
+	if record == nil || record.Driver != l.plugin.driver.Name {
 		return
 	}
 	var checkpoint plan.Checkpoint
 	if json.Unmarshal(record.Checkpoint, &checkpoint) != nil {
 		checkpoint = plan.Checkpoint{}
+	}
+	if time.Since(record.Written) > l.policy.plan.GoalTTL {
+		l.group.RestoreClaims(checkpoint)
+		return
 	}
 	// Earlier releases stored a provider's text as it came.
 	for i := range record.Holds {

@@ -39,10 +39,14 @@ func (g *Group) checkpoint() *Checkpoint {
 // Restore takes over from an earlier process, before the first pass.
 func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
 	g.holds.Restore(now, holds)
-	g.inventory.Claims.Restore(c.Claims, c.Pools)
+	g.RestoreClaims(c)
 	if g.inventory.Restore(now, c.Pools) {
 		g.goal.Restore(now, c.Goal, c.Ahead)
 		g.growth = goal.Growth{Reached: c.Growth.Reached, Since: inventory.Past(now, c.Growth.Since)}
 		g.surplusExpected = c.Surplus
 	}
 }
+
+// RestoreClaims is Restore for a checkpoint so old that its goal would have
+// lapsed. The machines that it says we launched are ours all the same.
+func (g *Group) RestoreClaims(c Checkpoint) { g.inventory.Claims.Restore(c.Claims, c.Pools) }

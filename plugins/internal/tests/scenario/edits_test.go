@@ -8,6 +8,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
@@ -89,4 +90,21 @@ func TestOneFailedLedgerReadAtStartLosesNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARecordTooOldForItsGoalStillSaysWhichInstancesAreOurs(t *testing.T) {
+	play(t, func(s *setup) {
+		policy := s.instant(keys{"launch_template_name": "broken", "node_join_timeout": "off"})
+		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "broken", Node: elsewhere})
+		s.demand.set(2)
+		s.run(policy)
+		s.wait(time.Minute)
+		s.Crash()
+		s.wait(2 * time.Hour)
+		s.demand.set(noData)
+		s.Restart()
+		s.wait(time.Minute)
+		assert.Equal(s, 2, s.machines())
+		assert.Empty(s, s.machinesOfCondition("unclaimed"))
+	})
 }

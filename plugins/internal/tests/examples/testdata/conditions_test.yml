@@ -37,13 +37,13 @@ tests:
       - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="never_joined"}
         values: 1x5 stale
     alert_rule_test:
-      - {eval_time: 14m, alertname: CapacityMachinesUnusable}
+      - {eval_time: 14m, alertname: CapacityMachinesUncounted}
       - eval_time: 16m
-        alertname: CapacityMachinesUnusable
+        alertname: CapacityMachinesUncounted
         exp_alerts:
           - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot, kind: node_down}
             exp_annotations:
-              summary: Pool spot of batch has machines that run and take no work (node_down).
+              summary: batch has machines that run and are not counted (node_down).
               description: The plugin's status command names them.
 
   - name: a cap warns at once, but not in a dry run
@@ -74,7 +74,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: a, driver: aws-asg, group: batch, pool: spot, kind: waiting_for_batch}
             exp_annotations:
-              summary: Pool spot of batch has had nodes that take no new work for 12 hours (waiting_for_batch).
+              summary: batch has had nodes that take no new work for 12 hours (waiting_for_batch).
               description: The plugin's status command names them.
 
   - name: any other kind is a notice
@@ -106,3 +106,18 @@ tests:
             exp_annotations:
               summary: A policy of batch is not scaling, because its target block was rejected.
               description: The agent's log has the cause, and so has the plugin's validate command.
+
+  - name: an uneven pool at its maximum warns at once
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="uneven_at_max"}
+        values: 1x5
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: CapacityUnevenAtMaximum
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot}
+            exp_annotations:
+              summary: The cloud may end working machines of batch to even out pool spot.
+              description: The pool is uneven and at the cloud's maximum size. Raise that maximum.
+      - {eval_time: 1m, alertname: CapacityNotice}
