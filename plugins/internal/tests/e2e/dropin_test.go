@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 )
 
 // dropInStory is played twice on each cloud: by the built-in driver, and by ours.
@@ -42,6 +45,31 @@ var dropInStories = map[string]dropInStory{
 			// The work that the cloud ends to get there counts too.
 			d.until("the zones are even", func() bool { return d.machines() == 3 && len(d.inFullestZone()) == 2 })
 			d.restsAt(3)
+		},
+	},
+
+	"a second burst while the first is stuck": {
+		group: groupShape{size: 2, zones: 1}, target: keys{"ignore_asg_events": "true"}, driver: "aws-asg",
+		play: func(d *dropIn) {
+			d.aws.SetBehavior(fakeaws.Behavior{ASGPending: forever})
+			d.group.setNode(cloudtest.NodeConfig{NeverJoin: true})
+			d.demand(3)
+			d.until("the first burst has started", func() bool { return d.machines() == 3 })
+			d.aws.SetBehavior(fakeaws.Behavior{})
+			d.group.setNode(idle)
+			d.demand(6)
+			d.until("the second burst has joined", func() bool { return d.joined() == 5 })
+			d.evaluates(3)
+		},
+	},
+
+	"a cordoned node": {
+		group: groupShape{size: 3, zones: 1},
+		play: func(d *dropIn) {
+			d.place(d.world.Machines(), 1, 1, 1)
+			d.cordon(d.world.Machines()[0])
+			d.demand(4)
+			d.restsAt(4)
 		},
 	},
 
