@@ -10,6 +10,7 @@ linters:
     - depguard
     - errorlint
     - forbidigo
+    - gochecksumtype
     - gocognit
     - gocritic
     - misspell
@@ -19,8 +20,9 @@ linters:
   settings:
     depguard:
       rules:
-        pure:
-          files: ["**/sdkext/refusal/*.go", "**/sdkext/internal/plan/*.go", "!$test"]
+        # The planner does no I/O.
+        planner:
+          files: ["**/sdkext/internal/plan/**", "**/sdkext/refusal/*.go", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -30,8 +32,22 @@ linters:
             - slices
             - strings
             - time
+            - github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan
+            - github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once
             - github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider
             - github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal
+        # Its parts depend on each other in one direction.
+        parts:
+          files: ["**/sdkext/internal/plan/*/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal, desc: a part imports only inventory and event }
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/holds, desc: a part imports only inventory and event }
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement, desc: a part imports only inventory and event }
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal, desc: a part imports only inventory and event }
+        events:
+          files: ["**/sdkext/internal/plan/event/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan, desc: every part imports event }
         cloud-neutral:
           files: ["**/sdkext/**", "!$test"]
           deny:
@@ -44,6 +60,8 @@ linters:
           msg: the planner takes time as an argument
         - pattern: ^fmt\.(Print|Scan)
           msg: the planner does no I/O
+    gochecksumtype:
+      default-signifies-exhaustive: false
     gocognit:
       min-complexity: 30
   exclusions:
@@ -51,6 +69,10 @@ linters:
     rules:
       - linters: [forbidigo]
         path-except: ^sdkext/(refusal|internal/plan)/
+      # Each event's Line is the one method of the Event interface.
+      - linters: [revive]
+        path: ^sdkext/internal/plan/event/
+        text: method \w+\.Line should have comment
       - linters: [gocognit]
         path: _test\.go$
 
