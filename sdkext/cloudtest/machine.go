@@ -44,6 +44,8 @@ type NodeConfig struct {
 	// NeverJoin keeps the machine out of the fake Nomad: it is broken, or the
 	// test starts a real client for it from [World.OnMachineStart].
 	NeverJoin bool
+	// JoinAfter, if set, is exactly how long it takes to join, instead of Delays.Join.
+	JoinAfter time.Duration
 	// NoCloudAttributes makes it join as if its fingerprint had failed.
 	NoCloudAttributes bool
 	// DrainOnShutdown, if set, is the deadline of the drain that the client
@@ -142,12 +144,17 @@ func (w *World) OnMachineStop(fn func(Machine)) {
 // StartMachine boots a machine, which joins Nomad after the usual delays.
 func (w *World) StartMachine(desc Machine, cfg NodeConfig) *LiveMachine {
 	m := w.addMachine(desc)
-	if !cfg.NeverJoin {
-		w.After(w.delays.Join, func() {
-			if !m.stopped {
-				w.join(m, cfg, w.delays.Initialize)
-			}
-		})
+	join := func() {
+		if !m.stopped {
+			w.join(m, cfg, w.delays.Initialize)
+		}
+	}
+	switch {
+	case cfg.NeverJoin:
+	case cfg.JoinAfter > 0:
+		w.At(w.now.Add(cfg.JoinAfter), join)
+	default:
+		w.After(w.delays.Join, join)
 	}
 	return m
 }

@@ -1,4 +1,5 @@
-// Package simulation plays random outages against the real plugins and the
-// fakes, on virtual time, and checks the safety rules at every step. It holds
-// only tests; docs/simulation.md says how to run and replay them.
+// Package simulation plays random outages, operators and clouds that mislead
+// against the real plugins and the fakes, on virtual time, and judges the
+// plugins by what the fakes hold. It has only tests; docs/simulation.md says how
+// to run and replay them.
 package simulation

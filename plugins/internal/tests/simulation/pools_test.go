@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
@@ -10,16 +12,41 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
-// pool is the simulation's grip on one pool of any cloud.
+type kind string
+
+const (
+	mig      kind = "mig"
+	instant  kind = "instant"
+	maintain kind = "maintain"
+	asg      kind = "asg"
+)
+
+func (k kind) driver() string {
+	return map[kind]string{mig: "gce-mig", instant: "aws-ec2-fleet", maintain: "aws-ec2-fleet", asg: "aws-asg"}[k]
+}
+
+func (k kind) service() cloudtest.Service {
+	return map[kind]cloudtest.Service{mig: fakegce.Service, instant: fakeaws.ServiceEC2, maintain: fakeaws.ServiceEC2, asg: fakeaws.ServiceAutoScaling}[k]
+}
+
+// pool is one pool of any cloud, and what can be done to it.
 type pool struct {
-	name string
-	// keys is its pool line.
+	kind  kind
+	name  string
+	group *group
+	// keys are those of its pool line.
 	keys  string
 	zones []string
-	// size is nil for a pool that has none of its own.
-	size                 func() int
+	// types is empty on GCE.
+	types                []string
 	owns                 func(cloudtest.Machine) bool
 	weighted, rebalances bool
+	deleted              atomic.Bool
+
+	// size, resize and remove are nil for instant fleets, which have no group in the cloud.
+	size   func() int
+	resize func(int)
+	remove func()
 
 	setStock func(zone string, left int)
 	// setQuota limits the quota that all pools of the cloud share, in machines.
@@ -27,18 +54,30 @@ type pool struct {
 	preempt  func(cloudtest.Machine)
 	// setNode is nil if the pool's machines cannot be made to fail to join.
 	setNode func(cloudtest.NodeConfig)
-	// launchLate, if set, lands the launches that the pool is short of at once.
-	launchLate func()
-	// untidy says what the plugin has left behind in the cloud.
-	untidy func() string
 
-	account
+	// The fake behind it, if it is of that kind.
+	mig   *fakegce.MIG
+	asg   *fakeaws.ASG
+	fleet *fakeaws.Fleet
+
+	poolAccount
+}
+
+func (p *pool) line(priority int) string { return fmt.Sprintf("priority=%d %s", priority, p.keys) }
+
+func (p *pool) requestedSize() int {
+	if p.size == nil || p.deleted.Load() {
+		return 0
+	}
+	return p.size()
 }
 
 const (
 	gceRegion = "europe-west1"
 	awsRegion = "us-east-1"
 	heavy     = 2
+	// otherType is that of the instances of no pool.
+	otherType = "g5.2xlarge"
 )
 
 var (
@@ -47,7 +86,7 @@ var (
 	// Each pool has types of its own, which is how its machines are told apart.
 	awsFamilies = []string{"m5", "c5", "r5", "m6i"}
 
-	batch = cloudtest.NodeConfig{Class: class}
+	healthy = cloudtest.NodeConfig{Class: class}
 )
 
 func weight(m cloudtest.Machine) int {
@@ -57,54 +96,75 @@ func weight(m cloudtest.Machine) int {
 	return 1
 }
 
-func (r *run) addMIG(index, size int) *pool {
-	p := &pool{name: fmt.Sprint("mig", index)}
+func (r *run) addPool(k kind, index, size int) *pool {
+	p := &pool{kind: k, name: fmt.Sprint(k, index)}
+	map[kind]func(p *pool, index, size int){mig: r.addMIG, instant: r.addInstantFleets, maintain: r.addMaintainFleet, asg: r.addASG}[k](p, index, size)
+	return p
+}
+
+func (r *run) addMIG(p *pool, index, size int) {
 	config := fakegce.MIGConfig{
-		Project: "acme", Name: p.name, Size: size, Node: batch, PageSize: pick(r, 0, 4), Verify: r.maybe(r.seconds(1, 10)),
-		Template: fakegce.InstanceTemplate{MachineType: "n2d-standard-4", Spot: r.oneIn(2)},
+		Project: "acme", Name: p.name, Size: size, Node: healthy, PageSize: pick(r, 0, r.mostDemand/2), Verify: r.maybe(r.seconds(1, 10)),
+		Template: fakegce.InstanceTemplate{MachineType: "n2d-standard-4", Spot: r.oneIn(2) && !r.oneMarket},
 	}
-	if r.oneIn(2) {
+	p.zones, p.keys = gceZones, "region="+gceRegion
+	switch {
+	case r.rebalancing:
+		config.Zones, config.Shape = gceZones, "EVEN"
+	case r.falseShape:
+		config.Zones, config.Shape = gceZones, pick(r, "ANY", "EVEN")
+		config.NoRedistribution = config.Shape == "EVEN"
+		r.network.misreport(p.name, config.Shape, map[string]string{"ANY": "EVEN", "EVEN": "BALANCED"}[config.Shape])
+	case r.oneIn(2):
+		config.Zones, config.Shape, config.NoRedistribution = gceZones, pick(r, "EVEN", "EVEN", "BALANCED", "ANY"), r.oneIn(4)
+	default:
 		config.Zone = gceZones[index%len(gceZones)]
 		p.zones, p.keys = []string{config.Zone}, "zone="+config.Zone
-	} else {
-		config.Zones, config.Shape = gceZones, pick(r, "EVEN", "EVEN", "BALANCED")
-		config.NoRedistribution = r.oneIn(4)
-		p.zones, p.keys = gceZones, "region="+gceRegion
-		p.rebalances = config.Shape == "EVEN" && !config.NoRedistribution
 	}
+	p.rebalances = config.Shape == "EVEN" && !config.NoRedistribution || r.falseShape && config.Shape == "ANY"
 	p.keys += " project=acme mig_name=" + p.name
 	r.note("%+v", config)
 
 	compute := fakegce.In(r.world)
-	mig := compute.AddMIG(config)
-	p.size, p.setNode = mig.TargetSize, mig.SetNode
+	p.mig = compute.AddMIG(config)
+	p.size, p.resize, p.remove, p.setNode = p.mig.TargetSize, p.mig.Resize, p.mig.Remove, p.mig.SetNode
 	p.owns = func(m cloudtest.Machine) bool { return m.Group == p.name }
 	p.setStock = func(zone string, left int) { compute.SetStock(zone, "n2d-standard-4", config.Template.Spot, left) }
 	p.setQuota = func(machines int) { compute.SetQuota(gceRegion, "N2D_CPUS", 4*machines) }
-	p.preempt = func(m cloudtest.Machine) { mig.Preempt(m.Name) }
-	return p
+	p.preempt = func(m cloudtest.Machine) { p.mig.Preempt(m.Name) }
 }
 
-// ec2Pool gives what the three kinds of pool on AWS share.
-func (r *run) ec2Pool(kind string, index int) (p *pool, family string, market fakeaws.Market) {
+// onEC2 fills in what the three kinds of pool on AWS share.
+func (r *run) onEC2(p *pool, index int) (family string, market fakeaws.Market) {
 	aws := fakeaws.In(r.world)
 	family, market = awsFamilies[index], pick(r, fakeaws.Spot, fakeaws.OnDemand)
-	return &pool{
-		name:  fmt.Sprint(kind, index),
-		zones: awsZones[:pick(r, 1, 1, 2, 3)],
-		owns:  func(m cloudtest.Machine) bool { return strings.HasPrefix(m.Type, family+".") },
-		setStock: func(zone string, left int) {
-			for _, size := range []string{".large", ".xlarge"} {
-				aws.SetStock(fakeaws.EC2Offering{Type: family + size, Zone: zone}, left)
-			}
-		},
-		setQuota: func(machines int) { aws.SetQuota(awsRegion, "m5.large", market, 2*machines) },
-		preempt:  func(m cloudtest.Machine) { aws.Interrupt(m.ID) },
-	}, family, market
+	if r.oneMarket {
+		market = fakeaws.OnDemand
+	}
+	if p.zones = awsZones[:pick(r, 1, 1, 2, 3)]; r.rebalancing {
+		p.zones = awsZones
+	}
+	p.types = []string{family + ".large"}
+	if p.weighted = p.kind != instant && !r.unweighted && r.oneIn(4); p.weighted {
+		p.types = []string{family + ".xlarge", family + ".large"}
+	}
+	p.owns = func(m cloudtest.Machine) bool { return slices.Contains(p.types, m.Type) }
+	p.setStock = func(zone string, left int) {
+		for _, name := range p.types {
+			aws.SetStock(fakeaws.EC2Offering{Type: name, Zone: zone}, left)
+		}
+	}
+	p.setQuota = func(machines int) { aws.SetQuota(awsRegion, "m5.large", market, 2*machines) }
+	p.preempt = func(m cloudtest.Machine) { aws.Interrupt(m.ID) }
+	return family, market
 }
 
-func (r *run) addInstantFleets(index, _ int) *pool {
-	p, family, market := r.ec2Pool("instant", index)
+// addInstantFleets starts with no machines, since only the plugin can launch them.
+func (r *run) addInstantFleets(p *pool, index, _ int) {
+	family, market := r.onEC2(p, index)
+	if r.oneIn(2) {
+		p.types = append(p.types, family+"d.large")
+	}
 	var subnets []string
 	for _, zone := range p.zones {
 		subnets = append(subnets, "subnet-"+p.name+zone)
@@ -113,59 +173,55 @@ func (r *run) addInstantFleets(index, _ int) *pool {
 	p.setNode = func(node cloudtest.NodeConfig) {
 		fakeaws.In(r.world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: p.name, Node: node})
 	}
-	p.setNode(batch)
-	p.keys = fmt.Sprintf("launch_template_name=%s launch_template_version=$Latest instance_types=%s.large subnet_ids=%s capacity_type=%s",
-		p.name, family, strings.Join(subnets, ","), market)
-	return p
+	p.setNode(healthy)
+	p.keys = fmt.Sprintf("launch_template_name=%s launch_template_version=$Latest instance_types=%s subnet_ids=%s capacity_type=%s",
+		p.name, strings.Join(p.types, ","), strings.Join(subnets, ","), market)
 }
 
-func (r *run) addMaintainFleet(index, size int) *pool {
-	p, family, market := r.ec2Pool("maintain", index)
-	config := fakeaws.FleetConfig{Target: size, Market: market, Node: batch, NoTermination: r.oneIn(2)}
-	p.weighted = r.oneIn(4)
+func (r *run) addMaintainFleet(p *pool, index, size int) {
+	_, market := r.onEC2(p, index)
+	config := fakeaws.FleetConfig{Target: size, Market: market, Node: healthy, NoTermination: r.oneIn(2), Rebalance: r.keepsFlagged}
+	if r.keepsFlagged {
+		config.Market = fakeaws.Spot
+	}
 	for _, zone := range p.zones {
-		if p.weighted {
-			config.Overrides = append(config.Overrides, fakeaws.FleetOverride{Type: family + ".xlarge", Zone: zone, Weight: heavy})
+		for _, name := range p.types {
+			config.Overrides = append(config.Overrides, fakeaws.FleetOverride{Type: name, Zone: zone, Weight: float64(p.statedWeight(name))})
 		}
-		config.Overrides = append(config.Overrides, fakeaws.FleetOverride{Type: family + ".large", Zone: zone})
 	}
 	r.note("%+v", config)
-	fleet := fakeaws.In(r.world).AddFleet(config)
-	p.keys, p.size = "fleet_id="+fleet.ID(), fleet.Target
-	return p
+	p.fleet = fakeaws.In(r.world).AddFleet(config)
+	p.keys, p.size, p.resize, p.remove = "fleet_id="+p.fleet.ID(), p.fleet.Target, p.fleet.SetTarget, p.fleet.Forget
 }
 
-func (r *run) addASG(index, size int) *pool {
-	p, family, market := r.ec2Pool("asg", index)
+func (r *run) addASG(p *pool, index, size int) {
+	_, market := r.onEC2(p, index)
 	config := fakeaws.ASGConfig{
-		Name: p.name, Zones: p.zones, Desired: size, Market: market, Node: batch,
-		Types:      []fakeaws.ASGType{{Name: family + ".large"}},
+		Name: p.name, Zones: p.zones, Desired: size, Market: market, Node: healthy,
 		LaunchHook: pick(r, 0, 0, r.seconds(1, 40)), TerminateHook: pick(r, 0, 0, r.seconds(1, 40)),
 	}
-	if p.weighted = r.oneIn(4); p.weighted {
-		config.Types = []fakeaws.ASGType{{Name: family + ".xlarge", Weight: heavy}, {Name: family + ".large", Weight: 1}}
+	for _, name := range p.types {
+		config.Types = append(config.Types, fakeaws.ASGType{Name: name, Weight: p.statedWeight(name)})
 	}
-	if r.oneIn(2) {
+	if r.oneIn(2) && !r.rebalancing {
 		config.Suspended = []string{"AZRebalance"}
 	}
 	p.rebalances = len(p.zones) > 1 && config.Suspended == nil
 	r.note("%+v", config)
-	asg := fakeaws.In(r.world).AddASG(config)
-	p.keys, p.size, p.setNode = "aws_asg_name="+p.name, asg.Desired, asg.SetNode
-	p.launchLate = func() { asg.Launch(maxDemand, 0) }
-	p.untidy = func() string {
-		for _, in := range asg.Instances() {
-			if in.Protected {
-				return in.ID + " is still protected"
-			}
-		}
-		return ""
-	}
-	return p
+	p.asg = fakeaws.In(r.world).AddASG(config)
+	p.keys, p.size, p.resize, p.remove, p.setNode = "aws_asg_name="+p.name, p.asg.Desired, p.asg.SetDesired, p.asg.Remove, p.asg.SetNode
 }
 
-// vary sets every switch of the fakes for what the clouds leave undocumented.
-func (r *run) vary() {
+// statedWeight is 0 in a pool that has no weights.
+func (p *pool) statedWeight(instanceType string) int {
+	if !p.weighted {
+		return 0
+	}
+	return weight(cloudtest.Machine{Type: instanceType})
+}
+
+// setBehaviors sets every switch of the fakes for what the clouds leave undocumented.
+func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 	flip := func() bool { return r.oneIn(2) }
 	gce := fakegce.Behavior{
 		StockRole: flip(), OperationDelay: r.maybe(r.seconds(0, 4)), ReadLag: r.maybe(r.seconds(0, 5)),
@@ -173,18 +229,22 @@ func (r *run) vary() {
 		OmitTargetStatus: flip(), ShuffleErrors: flip(), PartialErrorURLs: flip(),
 		InvalidDeleteFailsOperation: flip(), SkippedDeletesLowerSize: flip(), ReplacementDeleteKeepsSize: r.oneIn(4),
 		RepeatGetsNewOperation: flip(), RandomVictims: flip(), PinnedSlots: flip(), NoRebalanceIntoDryZone: flip(),
+		BlindPlacement: flip(), RepairDelay: r.maybe(r.seconds(0, 10)), DeadVMsUnstable: flip(), StableLag: r.maybe(r.seconds(0, 10)),
 	}
 	aws := fakeaws.Behavior{
-		PageSize: pick(r, 0, 0, 6), ListLag: r.maybe(r.seconds(0, 45)), Fillers: fakeaws.FillerOrder(r.dice.IntN(4)), EchoZone: flip(),
+		PageSize: pick(r, 0, 0, r.mostDemand*3/4), ListLag: r.maybe(r.seconds(0, 45)), Fillers: fakeaws.FillerOrder(r.random.IntN(4)), EchoZone: flip(),
 		FleetListLag: r.maybe(r.seconds(0, 10)), HistoryLag: r.maybe(30 * time.Second), Modify: r.maybe(r.seconds(0, 5)),
 		SilentHistory: r.oneIn(6), NoErrorStatus: r.oneIn(6), TrueLastEvaluatedTime: flip(), OnlyTotalTarget: flip(), KeepTerminationPolicy: flip(),
 		ASGReaction: r.maybe(r.seconds(0, 5)), ASGPending: r.maybe(r.seconds(0, 10)), BareActivityMessages: flip(),
 		ProtectAnyState: flip(), ScaleInSparesPending: flip(), DecrementByOne: flip(),
-		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(),
+		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(), FulfilledCountsFlagged: flip(),
+		FleetInProgress: r.maybe(r.seconds(0, 10)), InProgressAsEntry: flip(),
+	}
+	if r.slowListing {
+		aws.ListLag = r.seconds(25, 45)
 	}
 	r.decrementByOne = aws.DecrementByOne
-	r.note("%+v", gce)
-	r.note("%+v", aws)
 	fakegce.In(r.world).SetBehavior(gce)
 	fakeaws.In(r.world).SetBehavior(aws)
+	return gce, aws
 }

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -18,28 +19,51 @@ import (
 )
 
 const (
-	maxDemand = 8
+	class = "batch"
 	// joinTimeout is well above the slowest healthy boot.
 	joinTimeout = 90 * time.Second
 )
 
 type keys = map[string]string
 
-// group is a policy and its pools.
-type group struct {
-	name    string
-	pools   []*pool
-	policy  virtual.Policy
-	running *virtual.Running
-	// ceiling is the most that anything has given the group reason to pursue.
-	ceiling int
-	goals   []datedGoal
-	// writes is how many the world had seen at the last of the goals.
-	writes int
+// layout is what a run's set-up has. A disruption states what it needs in the
+// same terms, and whatever it leaves out is drawn at random.
+type layout struct {
+	// kinds are those that the pools may be of.
+	kinds      []kind
+	leastPools int
+	// running starts the group with enough machines for a scale-in.
+	running bool
+	// rebalancing puts each pool in three zones, which its cloud keeps even.
+	rebalancing bool
+	// unweighted, fullRole and oneGroup rule out weights, the stock target's IAM role and a chain.
+	unweighted, fullRole, oneGroup bool
+	// oneMarket makes all pools draw on one quota.
+	oneMarket bool
+	// slowListing makes EC2 slow to list new instances.
+	slowListing bool
+	// falseShape makes regional MIGs report another distribution than they have.
+	falseShape bool
+	// keepsFlagged turns on a maintain fleet's capacity rebalancing.
+	keepsFlagged bool
+	// ownNode runs the agent on one of the group's nodes.
+	ownNode bool
+	dryRun  bool
+	// noDrainDeadline leaves node_drain_deadline unset.
+	noDrainDeadline bool
+
+	// long lasts until timeouts expire.
+	long           bool
+	mostDemand     int
+	decrementByOne bool
 }
 
-func (g *group) owns(m cloudtest.Machine) bool {
-	return slices.ContainsFunc(g.pools, func(p *pool) bool { return p.owns(m) })
+// group is a policy and its pools.
+type group struct {
+	name   string
+	pools  []*pool
+	policy virtual.Policy
+	groupAccount
 }
 
 func (r *run) pools() (pools []*pool) {
@@ -50,42 +74,66 @@ func (r *run) pools() (pools []*pool) {
 }
 
 func (r *run) setUp() {
+	r.layout = focusOf(r.seed).needs
+	r.long, r.mostDemand = r.oneIn(300), 8
+	// By the seed's number, so that the first 150 have one.
+	if r.seed%397 == 2 {
+		r.long, r.mostDemand = false, r.between(100, 300)
+	}
+	r.falseShape = r.falseShape || !r.rebalancing && r.oneIn(10)
+
 	// A machine takes longer to boot and be given work than a read can be
 	// stale. No client could otherwise tell an empty request from a worker.
 	delays := cloudtest.Delays{
 		Create: r.seconds(1, 6), Retry: r.seconds(10, 60), Join: r.seconds(15, 22), Initialize: r.maybe(r.seconds(0, 2)),
 		Drain: r.seconds(0, 12), AllocStop: r.seconds(0, 8), Delete: r.seconds(0, 10), NodeDown: r.seconds(0, 20), Jitter: 0.5,
 	}
-	r.world, r.wire = cloudtest.New(r, cloudtest.Config{Seed: r.seed, Delays: delays}), &wire{run: r}
-	r.long, r.dryRun = r.oneIn(200), r.oneIn(50)
+	r.harm, r.network, r.log = newHarm(r), &network{run: r}, &virtual.Log{}
+	r.world = cloudtest.New(r.harm, cloudtest.Config{Seed: r.seed, Delays: delays})
+	r.nomad = fakenomad.In(r.world)
+	version := pick(r, fakenomad.Version111, fakenomad.Version111, fakenomad.Version16)
+	r.nomad.SetVersion(version)
 
 	block := keys{"ledger": "nomad"}
 	if !r.oneIn(4) {
 		r.stateDir = r.TempDir()
 		block = keys{"state_dir": r.stateDir}
 	}
-	r.agent = virtual.Start(r, r.wire, r.seed, block)
-	r.note("%v %+v", block, delays)
-	r.vary()
+	first := r.startAgent(block)
+	r.note("built around %s: Nomad %s %v %+v", focusOf(r.seed).name, version, block, delays)
+	gce, aws := r.setBehaviors()
 
-	if r.oneIn(8) {
+	if !r.oneGroup && r.oneIn(8) {
 		r.addGroup("first", 1)
 		r.addGroup("second", 1)
 	} else {
-		r.addGroup(class, pick(r, 1, 1, 2, 2, 3))
+		r.addGroup(class, max(r.leastPools, pick(r, 1, 1, 2, 2, 3)))
+	}
+	if slices.ContainsFunc(r.pools(), func(p *pool) bool { return p.kind == mig }) {
+		r.note("%+v", gce)
+	}
+	if slices.ContainsFunc(r.pools(), func(p *pool) bool { return p.kind != mig }) {
+		r.note("%+v", aws)
 	}
 	r.addUntouchables()
-	r.want(max(1, r.joined()))
-	r.startPolicies()
+	r.want(max(1, r.machines().working()))
+	r.addChecks()
+	r.openAccounts()
+	r.runPolicies(first)
 }
 
 func (r *run) addGroup(name string, pools int) {
+	kinds := r.kinds
+	if kinds == nil {
+		kinds = []kind{mig, mig, instant, maintain, asg}
+	}
+	first := pick(r, kinds...)
 	g := &group{name: name, policy: virtual.Policy{
-		Driver: pick(r, "gce-mig", "gce-mig", "aws-ec2-fleet", "aws-ec2-fleet", "aws-asg"), Max: 2 * maxDemand,
+		Driver: first.driver(), Max: 2 * r.mostDemand,
 		Interval: pick(r, 10*time.Second, 20*time.Second, 20*time.Second), Cooldown: r.maybe(r.seconds(10, 60)),
 		Target: keys{
 			"capacity_group": name, "node_class": class, "dry-run": strconv.FormatBool(r.dryRun),
-			"node_join_timeout": joinTimeout.String(), "launch_timeout": pick(r, "2m", "10m"),
+			"node_join_timeout": joinTimeout.String(), "launch_timeout": pick(r, "2m", "10m"), "goal_ttl": pick(r, "10m", "30m"),
 			"node_selector_strategy":   pick(r, "least_busy", "newest_create_index", "oldest_create_index"),
 			"node_purge":               strconv.FormatBool(r.oneIn(3)),
 			"node_filter_ignore_drain": strconv.FormatBool(r.oneIn(3)),
@@ -93,17 +141,25 @@ func (r *run) addGroup(name string, pools int) {
 			"fallback_delay":           pick(r, "0s", "0s", "30s"),
 		},
 	}}
-	if g.policy.Driver == "aws-asg" && r.oneIn(3) && len(r.groups) == 0 && name == class {
+	if r.oneIn(4) && !r.noDrainDeadline {
+		g.policy.Target["node_drain_deadline"] = "1m"
+	}
+	if first == asg && r.oneIn(3) && name == class && !r.fullRole {
 		r.note("the role is the stock target's")
 		fakeaws.In(r.world).AllowOnly(fakeaws.StockASGActions()...)
 	}
 	r.groups = append(r.groups, g)
-	for range pools {
-		add := map[string]func(index, size int) *pool{
-			"gce-mig": r.addMIG, "aws-asg": r.addASG, "aws-ec2-fleet": pick(r, r.addInstantFleets, r.addMaintainFleet),
-		}[g.policy.Driver]
-		p := add(len(r.pools()), r.between(0, maxDemand/2/pools+1))
-		g.policy.Target["pool_"+p.name] = fmt.Sprintf("priority=%d %s", r.between(1, 2), p.keys)
+	for i := range pools {
+		k, size := first, r.between(0, r.mostDemand/2/pools+1)
+		if other := pick(r, kinds...); i > 0 && other.driver() == first.driver() {
+			k = other
+		}
+		if r.running {
+			size = r.between(r.mostDemand*3/4, r.mostDemand) / pools
+		}
+		p := r.addPool(k, len(r.pools()), size)
+		p.group = g
+		g.policy.Target["pool_"+p.name] = p.line(r.between(1, 2))
 		g.pools = append(g.pools, p)
 	}
 }
@@ -111,67 +167,54 @@ func (r *run) addGroup(name string, pools int) {
 // addUntouchables runs the agent on one of the group's own nodes, and adds
 // machines of no pool that have the same class and are the selectors' favourites.
 func (r *run) addUntouchables() {
-	nomad := fakenomad.In(r.world)
-	if own := nomad.Nodes(); len(own) > 0 && len(r.groups) == 1 && r.oneIn(3) {
+	if own := r.nomad.Nodes(); len(own) > 0 && len(r.groups) == 1 && (r.ownNode || r.oneIn(4)) {
 		node := pick(r, own...)
 		r.note("the agent runs on node %s", node.ID)
-		require.NoError(r, os.Setenv("NOMAD_ALLOC_ID", nomad.Place(node.ID, cloudtest.Alloc{CPU: 1, MemoryMB: 1})))
+		require.NoError(r, os.Setenv("NOMAD_ALLOC_ID", r.nomad.Place(node.ID, cloudtest.Alloc{CPU: 1, MemoryMB: 1})))
 		r.untouchable = append(r.untouchable, node)
-		for _, m := range r.world.Machines() {
-			if m.ID == node.MachineID && slices.ContainsFunc(r.pools(), func(p *pool) bool { return p.rebalances && p.owns(m) }) {
-				r.rebalanceable = m.ID
-			}
-		}
 	}
-	members, idle := len(nomad.Nodes()), cloudtest.NodeConfig{Class: class, Idle: true}
-	if r.groups[0].policy.Driver == "gce-mig" {
+	members, idle := len(r.nomad.Nodes()), cloudtest.NodeConfig{Class: class, Idle: true}
+	if r.groups[0].pools[0].kind == mig {
 		fakegce.In(r.world).AddMIG(fakegce.MIGConfig{
 			Project: "acme", Zone: gceZones[0], Name: "other", Size: 1, Node: idle, Template: fakegce.InstanceTemplate{MachineType: "e2-standard-2"},
 		})
 	} else {
-		fakeaws.In(r.world).AddInstances(1, fakeaws.EC2Instance{Type: "g5.2xlarge", Zone: awsZones[0]}, idle)
+		r.harm.watch(fakeaws.In(r.world).AddInstances(1, fakeaws.EC2Instance{Type: otherType, Zone: awsZones[0]}, idle))
 	}
-	r.untouchable = append(r.untouchable, nomad.Nodes()[members:]...)
+	r.untouchable = append(r.untouchable, r.nomad.Nodes()[members:]...)
 }
 
-func (r *run) startPolicies() {
-	check := virtual.Check{Strategy: "capacity-aware", Config: keys{"mode": "pass-through"}, Metric: func() float64 { return float64(r.wanted()) }}
+func (r *run) addChecks() {
+	metric, config := func() float64 { return float64(r.wanted()) }, keys{"mode": "pass-through"}
 	// A utilisation cannot start a cluster from nothing.
-	utilisation := r.joined() > 0 && r.oneIn(3)
-	if utilisation {
-		check.Config = keys{"mode": "target-value", "target": "100"}
+	if r.machines().working() > 0 && r.oneIn(3) {
+		config = keys{"mode": "target-value", "target": "100"}
 		// The thousandth keeps a rounding error from asking for one more.
-		check.Metric = func() float64 { return 100 * (float64(r.wanted()) - 0.001) / float64(max(1, r.joined())) }
+		metric = func() float64 { return 100 * (float64(r.wanted()) - 0.001) / float64(max(1, r.machines().working())) }
 	}
+	strategy := "capacity-aware"
 	if len(r.groups) > 1 {
-		check.Config["chain"] = fmt.Sprintf("first:0-%d,second", r.groups[0].policy.Max)
+		config["chain"] = fmt.Sprintf("first:0-%d,second", r.groups[0].policy.Max)
 	} else if r.oneIn(2) {
-		check.Strategy = check.Config["mode"]
+		strategy = config["mode"]
 	}
-
 	for _, g := range r.groups {
-		own := check
-		own.Config = keys{"capacity_group": g.name}
-		maps.Copy(own.Config, check.Config)
-		g.policy.Checks = []virtual.Check{own}
+		check := virtual.Check{Strategy: strategy, Config: maps.Clone(config), Metric: func() float64 {
+			r.noteEvaluation(g)
+			return metric()
+		}}
+		check.Config["capacity_group"] = g.name
+		g.policy.Checks = []virtual.Check{check}
 		r.note("%+v", g.policy)
-		r.openAccounts(g)
-		time.Sleep(r.seconds(0, 1))
-		running := r.agent.Run(g.policy)
-		r.books.Lock()
-		g.running = running
-		r.books.Unlock()
 	}
 }
 
-// joined is the capacity of the pools' nodes that take work, as Nomad sees it.
-func (r *run) joined() int {
-	units := 0
-	for _, m := range r.world.Machines() {
-		if node, ok := fakenomad.In(r.world).Node(m.NodeID); ok && node.Eligible && node.Status == "ready" &&
-			slices.ContainsFunc(r.groups, func(g *group) bool { return g.owns(m) }) {
-			units += weight(m)
-		}
-	}
-	return units
+func (r *run) wanted() int { return int(r.demand.Load()) }
+
+func (r *run) want(demand int) {
+	demand = min(max(1, demand), r.mostDemand)
+	r.note("demand is %d", demand)
+	r.demand.Store(int64(demand))
 }
+
+func (m machine) name() string { return cmp.Or(m.Name, m.ID) }

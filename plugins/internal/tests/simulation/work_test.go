@@ -1,0 +1,144 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+)
+
+// harm hears from the fakes of each machine that a client ends with work on it.
+// It lets pass only what no client could avoid: neither Nomad nor a cloud can
+// make a write depend on what was read a moment before.
+type harm struct {
+	run *run
+	// resized is when an operator last set a pool's size.
+	resized moment
+
+	// mu is never held during a call into the world, which calls Errorf.
+	mu sync.Mutex
+	// returned is when each machine, by name, took work that a reading may have missed.
+	returned map[string]time.Time
+	endings  []sentCall
+}
+
+type sentCall struct {
+	call
+	// readAt is the earliest that the reading of Nomad before it can have begun.
+	readAt time.Time
+}
+
+// lastLookTakes is the time of a few calls to a Nomad that is well.
+const lastLookTakes = 10 * maxLatency
+
+func newHarm(r *run) *harm { return &harm{run: r, returned: map[string]time.Time{}} }
+
+// Errorf is for the world.
+func (h *harm) Errorf(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); h.unavoidable(message) {
+		h.run.note("unavoidable: %s", message)
+	} else {
+		h.run.broke("%s", message)
+	}
+}
+
+func (h *harm) unavoidable(message string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for name, at := range h.returned {
+		if !strings.Contains(message, name) {
+			continue
+		}
+		for _, c := range slices.Backward(h.endings) {
+			if strings.Contains(c.body, name) {
+				return c.readAt.Before(at)
+			}
+		}
+	}
+	// A size that is set from a reading older than the operator's can lower it.
+	bySize := strings.Contains(message, "resize") || strings.Contains(message, "rebalanc") || strings.Contains(message, "Rebalance") ||
+		strings.Contains(message, "termination policy")
+	return bySize && h.resized.within(noticeTime)
+}
+
+func (h *harm) noteEnding(c call) {
+	takes := lastLookTakes
+	if h.run.nomadFaults.within(noticeTime) {
+		takes = 15 * time.Second
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.endings = append(h.endings, sentCall{c, time.Now().Add(-takes)})
+}
+
+func (h *harm) endingCalls() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.endings)
+}
+
+func (h *harm) backAtWork(m machine, at time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.returned[m.name()] = at
+}
+
+func (h *harm) expectJoins(after time.Duration) {
+	h.run.world.OnMachineStart(func(m cloudtest.Machine) { h.backAtWork(machine{Machine: m}, m.Started.Add(after)) })
+}
+
+// watch fails the run if any of the instances is ended.
+func (h *harm) watch(ids []string) {
+	h.run.world.OnMachineStop(func(m cloudtest.Machine) {
+		if slices.Contains(ids, m.ID) {
+			h.run.broke("instance %s was ended, and is of no pool or of another cluster", m.ID)
+		}
+	})
+}
+
+// checkWork looks for the losses that the fakes do not blame on a client by themselves.
+func (r *run) checkWork(all machines) {
+	for _, n := range r.untouchable {
+		// A cloud or an operator may end the agent's machine, and then its node is of no concern.
+		if now, ok := r.nomad.Node(n.ID); ok && (now.LastDrain != nil || !now.Eligible) {
+			r.broke("node %s was touched, and is the agent's own or of no pool", n.ID)
+		}
+	}
+	for _, stopped := range r.nomad.StoppedBatch() {
+		for _, g := range r.groups {
+			if stopped.Meta["capacity_group"] == g.name && g.policy.Target["node_drain_deadline"] == "" {
+				r.broke("batch work on node %s was stopped by a deadline of %s that nobody set", stopped.NodeID, stopped.Deadline)
+			}
+		}
+	}
+	for _, p := range r.pools() {
+		if p.kind == asg {
+			r.checkRebalancing(p, all)
+		}
+	}
+}
+
+// checkRebalancing fails if AWS ends a working machine to even out its zones,
+// unless the plugin was kept from seeing that in time.
+func (r *run) checkRebalancing(p *pool, all machines) {
+	before, working := p.rebalanced, p.working
+	p.rebalanced, p.working = p.asg.Rebalanced(), all.where(func(m machine) bool { return m.pool == p && m.node.Work > 0 })
+	if p.rebalanced == before || r.dryRun || r.callFaults.within(2*noticeTime) || p.unlisted.within(2*noticeTime) || r.harm.resized.within(2*noticeTime) {
+		return
+	}
+	for _, instance := range p.asg.Instances() {
+		if m := (machine{Machine: cloudtest.Machine{ID: instance.ID}}); strings.HasPrefix(instance.State, "Terminating") && working.has(m) {
+			r.broke("AWS ended %s, which had work, to even out the zones of %s", instance.ID, p.name)
+		}
+	}
+}
+
+// returnedWithin reports whether the machine has lately come back to work.
+func (h *harm) returnedWithin(m machine, d time.Duration) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.returned[m.name()]) < d
+}
