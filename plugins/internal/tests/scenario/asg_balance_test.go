@@ -143,3 +143,20 @@ func TestScaleInStopsWhereZonesAndRatioCannotBothBeKept(t *testing.T) {
 		assert.Zero(s, group.Rebalanced())
 	})
 }
+
+func TestEveningOutAgainAndAgainIsNoChurn(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:2], Desired: 2})
+		s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 0)
+		s.demand.set(12)
+		s.run(policy)
+		s.wait(3 * time.Minute)
+		for range 5 {
+			s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, 1)
+			s.wait(3 * time.Minute)
+		}
+		assert.Zero(s, group.Rebalanced())
+		assert.Equal(s, []int{6, 6}, s.perZone(fourZones[:2]...))
+		assert.Empty(s, s.Log.Lines("churn_capped"))
+	})
+}

@@ -181,3 +181,19 @@ func TestAStockOutIsNoErrorForARoleThatMayNotWithdraw(t *testing.T) {
 		})
 	}
 }
+
+func TestAFleetThatHidesItsReplacementsIsTrimmedOnlyThreeTimes(t *testing.T) {
+	play(t, func(s *setup) {
+		fleet, policy := s.maintain(fakeaws.FleetConfig{Target: 4, Rebalance: true, Overrides: m5InZoneA})
+		s.aws.SetBehavior(fakeaws.Behavior{FulfilledCountsFlagged: true})
+		policy.Target["node_selector_strategy"] = "newest_create_index"
+		running := s.run(policy)
+		s.wait(time.Minute)
+		fleet.FlagForRebalance(fleet.Instances()[0].ID)
+		s.wait(25 * time.Minute)
+		assert.Len(s, s.Log.Lines("draining node"), 3)
+		assert.Len(s, s.machinesOfCondition("churn_capped"), 1)
+		assert.EqualValues(s, 4, running.Status().Count)
+		assert.Equal(s, 4, fleet.Target())
+	})
+}

@@ -27,12 +27,8 @@ type Claims struct {
 
 type claim struct {
 	at time.Time
-	// pool is the ID of the pool that last listed the machine, if any has.
-	pool string
 	// provable is set while a successor would need no record to do right by it.
 	provable bool
-	// leftBehind is set if it still works, and its pool is gone.
-	leftBehind bool
 }
 
 func newClaims(v *Inventory) Claims {
@@ -54,7 +50,7 @@ func (c *Claims) admit(now time.Time, p *Pool, listed []provider.Member, launche
 	for _, m := range listed {
 		if c.ours[m.ID] == nil {
 			if named == nil {
-				named = namedMachines(c.inventory.Nomad.Nodes, func(Node) bool { return true })
+				named = namedMachines(c.inventory.Nomad.Nodes)
 			}
 			if _, ours := launched[m.ID]; ours || named[m.MachineID] {
 				c.ours[m.ID] = &claim{at: now}
@@ -62,7 +58,6 @@ func (c *Claims) admit(now time.Time, p *Pool, listed []provider.Member, launche
 		}
 		switch {
 		case c.ours[m.ID] != nil:
-			c.ours[m.ID].pool = p.ID
 		case m.State >= provider.Leaving:
 			continue
 		case c.mayBeOurs(now, p, m):
@@ -78,10 +73,10 @@ func (c *Claims) admit(now time.Time, p *Pool, listed []provider.Member, launche
 	return members
 }
 
-func namedMachines(nodes []Node, counts func(Node) bool) map[string]bool {
+func namedMachines(nodes []Node) map[string]bool {
 	named := make(map[string]bool, len(nodes))
 	for _, n := range nodes {
-		if n.MachineID != "" && counts(n) {
+		if n.MachineID != "" {
 			named[n.MachineID] = true
 		}
 	}
@@ -115,26 +110,24 @@ func (c *Claims) Follow(now time.Time) {
 	absent := maps.Clone(c.ours)
 	for m := range v.Members {
 		if own := absent[m.ID]; own != nil {
-			own.provable, own.leftBehind = m.Claimed || m.Departing(), false
+			own.provable = m.Claimed || m.Departing()
 			delete(absent, m.ID)
 		}
 	}
 	if len(absent) == 0 || slices.ContainsFunc(v.Pools, func(p *Pool) bool { return !p.Readable() }) {
 		return
 	}
-	working := namedMachines(v.Nomad.Nodes, func(n Node) bool { return !n.Down })
 	for id, own := range absent {
 		if own.at.IsZero() {
 			own.at = now
 		}
-		own.leftBehind = working[id] && own.pool != "" && v.PoolByID(own.pool) == nil
-		if !own.leftBehind && now.Sub(own.at).Abs() > listingLag {
+		if now.Sub(own.at).Abs() > listingLag {
 			delete(c.ours, id)
 		}
 	}
 }
 
-// Conditions names the machines that carry our tags and are not scaled.
+// Conditions names the machines that carry our tags and are not known to be ours.
 func (c *Claims) Conditions() (conditions []event.Condition) {
 	for _, p := range c.inventory.Pools {
 		if ids := c.unclaimed[p]; len(ids) > 0 {
@@ -144,19 +137,6 @@ func (c *Claims) Conditions() (conditions []event.Condition) {
 					"so they are neither counted nor ended; if they are another cluster's, give that one its own capacity_group",
 			})
 		}
-	}
-	var left []string
-	for id, own := range c.ours {
-		if own.leftBehind {
-			left = append(left, id)
-		}
-	}
-	if len(left) > 0 {
-		conditions = append(conditions, event.Condition{
-			Kind: "left_behind", Machines: left,
-			Message: "the pool of these machines has left the policy and no other can take them over, so they run on uncounted; " +
-				"drain and terminate them, or put the pool back",
-		})
 	}
 	return conditions
 }
