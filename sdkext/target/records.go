@@ -82,7 +82,7 @@ func (l *loop) restore(record *ledger.Group) {
 		checkpoint = plan.Checkpoint{}
 	}
 	if time.Since(record.Written) > l.policy.plan.GoalTTL {
-		l.group.RestoreClaims(checkpoint)
+		plan.RestoreClaims(l.group, checkpoint)
 		return
 	}
 	// Earlier releases stored a provider's text as it came.

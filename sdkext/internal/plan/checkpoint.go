@@ -39,7 +39,7 @@ func (g *Group) checkpoint() *Checkpoint {
 // Restore takes over from an earlier process, before the first pass.
 func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
 	g.holds.Restore(now, holds)
-	g.RestoreClaims(c)
+	RestoreClaims(g, c)
 	if g.inventory.Restore(now, c.Pools) {
 		g.goal.Restore(now, c.Goal, c.Ahead)
 		g.growth = goal.Growth{Reached: c.Growth.Reached, Since: inventory.Past(now, c.Growth.Since)}
@@ -49,4 +49,4 @@ func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
 
 // RestoreClaims is Restore for a checkpoint so old that its goal would have
 // lapsed. The machines that it says we launched are ours all the same.
-func (g *Group) RestoreClaims(c Checkpoint) { g.inventory.Claims.Restore(c.Claims, c.Pools) }
+func RestoreClaims(g *Group, c Checkpoint) { g.inventory.Claims.Restore(c.Claims, c.Pools) }

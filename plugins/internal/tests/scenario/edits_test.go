@@ -1,10 +1,14 @@
 package scenario
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
@@ -106,5 +110,29 @@ func TestARecordTooOldForItsGoalStillSaysWhichInstancesAreOurs(t *testing.T) {
 		s.wait(time.Minute)
 		assert.Equal(s, 2, s.machines())
 		assert.Empty(s, s.machinesOfCondition("unclaimed"))
+	})
+}
+
+func TestAClockSetBackMakesNoHoldLonger(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 2})
+		s.quota(2)
+		s.run(checked(zonal(nil), aware(s.demand.get, nil)))
+		s.demand.set(4)
+		s.wait(5 * time.Minute)
+		s.Crash()
+
+		// To the next process, everything in the ledger was written tomorrow.
+		records, err := filepath.Glob(filepath.Join(s.Block()["state_dir"], "*", "*.json"))
+		require.NoError(s, err)
+		require.NotEmpty(s, records)
+		for _, path := range records {
+			data, err := os.ReadFile(path)
+			require.NoError(s, err)
+			require.NoError(s, os.WriteFile(path, bytes.ReplaceAll(data, []byte("2000-01-01T"), []byte("2000-01-02T")), 0o600))
+		}
+		s.quota(100)
+		s.Restart()
+		s.settles(4, 4*time.Minute)
 	})
 }

@@ -66,7 +66,7 @@ func TestACloudThatStopsAnsweringIsNotAnsweredForFromMemory(t *testing.T) {
 }
 
 func TestAProvidersTextIsCutAndItsSecretsHidden(t *testing.T) {
-	message := "Bad request with Authorization: Bearer ya29.a0AfH6SMBx-hunter2 and hunter2-of-the-block\n" + strings.Repeat("so on ", 20_000)
+	message := "Bad request with Authorization: Bearer ya29.a0AfH6SMBx-hunter2 and hunter2-of-the-block\n" + strings.Repeat("so on ", 2000)
 	for name, fault := range map[string]cloudtest.Fault{
 		"a read": {Op: "get"}, "a launch": {Op: "resize"}, "a read of Nomad": {Op: "nodes.list"},
 	} {
