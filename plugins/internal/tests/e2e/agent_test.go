@@ -48,7 +48,7 @@ func TestDroppedConnectionsDoNotRestartThePolicyManager(t *testing.T) {
 	assert.Zero(t, s.logged("re-starting policy manager"))
 }
 
-func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
+func TestADryRunLogsThePlanAndWritesOnlyItsOwnRecord(t *testing.T) {
 	s := newSetup(t)
 	mig := s.addMIG(fakegce.MIGConfig{Size: 4})
 	s.quota(4)
@@ -65,7 +65,11 @@ func TestDryRunWritesNothingAndLogsThePlan(t *testing.T) {
 	s.demand(9)
 	s.awaitLog("dry-run plan", "count=9")
 	s.settles(4)
-	assert.Empty(t, s.world.Calls(cloudtest.Match{WritesOnly: true}))
+	writes := s.world.Calls(cloudtest.Match{WritesOnly: true})
+	require.NotEmpty(t, writes, "the record that status shows")
+	for _, write := range writes {
+		assert.Regexp(t, "^variable.put nomad-autoscaler-capacity/dry-runs/", write.Op+" "+write.Resource)
+	}
 }
 
 func TestAReloadKeepsTheHolds(t *testing.T) {
