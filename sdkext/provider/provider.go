@@ -22,6 +22,9 @@ type Driver struct {
 	// NoWaitKey is optional. It is one of PoolKeys that, when true, has the effect
 	// of wait_for_join = false, for a driver that replaces one with such a key.
 	NoWaitKey string
+	// NoEffect is optional. For each of those keys that is accepted only because
+	// another driver takes it, it says why nothing comes of it here.
+	NoEffect map[string]string
 
 	// Explain classifies an error from its text. The code may be empty.
 	Explain func(code, message string) refusal.Explanation

@@ -13,6 +13,8 @@ import (
 type Warning struct {
 	Key     string
 	Message string
+	// Harmless is set if the key is no mistake, and so fails no validation.
+	Harmless bool
 }
 
 // Unknown warns of each key that is not among the known ones, in order.

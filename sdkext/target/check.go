@@ -2,7 +2,6 @@ package target
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -12,18 +11,13 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
 )
 
-func agentOnlyKeys(driver provider.Driver) []string {
-	return slices.Concat(driver.AgentKeys, ledger.Keys(), telemetry.Keys())
-}
-
 // CheckAgent checks an agent's plugin block, without the network. The error
 // joins one *settings.Error for each bad value.
 func CheckAgent(driver provider.Driver, block map[string]string) ([]settings.Warning, error) {
 	b := settings.New(block)
 	parseGroupKeys(b)
 	_, err := ledger.Open(block, hclog.NewNullLogger(), nil)
-	warnings := settings.Unknown(block, slices.Concat(agentOnlyKeys(driver), groupKeys, driver.PoolKeys))
-	return append(warnings, telemetry.Check(block)...), errors.Join(b.Err(), err)
+	return append(agentBlockWarnings(driver, block), telemetry.Check(block)...), errors.Join(b.Err(), err)
 }
 
 // Group is what a target block amounts to.

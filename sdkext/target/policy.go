@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -65,8 +64,8 @@ func (p *policy) interval() time.Duration { return p.statusTimeout / 3 * 4 }
 func parsePolicy(driver provider.Driver, agent, block map[string]string) (*policy, error) {
 	b := settings.New(block, agent)
 	p := &policy{
-		block: block, plan: parseGroupKeys(b), warnings: misplacedKeys(driver, block),
-		dryRun:        b.Bool(keyDryRun),
+		block: block, plan: parseGroupKeys(b), warnings: targetBlockWarnings(driver, block),
+		dryRun:        b.Overrides(keyDryRun) && b.Bool(keyDryRun),
 		statusTimeout: b.Duration(shared.PluginConfigKeyGRPCTimeout, defaultStatusTimeout, 0),
 	}
 
@@ -138,19 +137,4 @@ func derivedName(pools []inventory.PoolConfig) string {
 func digest(values []string) string {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%q", values))
 	return fmt.Sprintf("%x", hash[:4])
-}
-
-// misplacedKeys warns of keys in a target block that have no effect there.
-func misplacedKeys(driver provider.Driver, block map[string]string) []settings.Warning {
-	block = maps.Clone(block)
-	maps.DeleteFunc(block, func(key, _ string) bool {
-		return strings.HasPrefix(key, poolPrefix) || key == shared.PluginConfigKeyGRPCTimeout
-	})
-	warnings := settings.Unknown(block, slices.Concat(groupKeys, nodes.Keys, driver.PoolKeys, []string{keyDryRun}))
-	for i, w := range warnings {
-		if slices.Contains(agentOnlyKeys(driver), w.Key) {
-			warnings[i].Message = fmt.Sprintf("%q is read only from the agent's plugin block", w.Key)
-		}
-	}
-	return warnings
 }

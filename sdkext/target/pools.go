@@ -55,8 +55,9 @@ func (p *policy) parsePools(driver provider.Driver, agent map[string]string) err
 			errs = append(errs, err)
 			continue
 		}
-		for _, w := range settings.Unknown(line, append([]string{keyPriority, keyMin, keyMax}, driver.PoolKeys...)) {
-			p.warnings = append(p.warnings, settings.Warning{Key: key, Message: key + ": " + w.Message})
+		for _, w := range ignoredKeys(driver, line, append([]string{keyPriority, keyMin, keyMax}, driver.PoolKeys...)) {
+			w.Key, w.Message = key, key+": "+w.Message
+			p.warnings = append(p.warnings, w)
 		}
 		for _, err := range settings.Split(p.addPool(driver, name, line, agent)) {
 			if bad, ok := errors.AsType[*settings.Error](err); !ok {

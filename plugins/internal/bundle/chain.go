@@ -47,7 +47,7 @@ func chained(p *validate.Policy) []awareCheck {
 
 func checkBounds(v *validate.Setup, p *validate.Policy, c awareCheck, link strategy.Link) {
 	open := link.Max == strategy.Unbounded
-	if int64(link.Min) == p.Min && (open || int64(link.Max) == p.Max) {
+	if !p.BoundsKnown || int64(link.Min) == p.Min && (open || int64(link.Max) == p.Max) {
 		return
 	}
 	at, wanted := c.Strategy.Locate(keyChain), fmt.Sprintf("%s:%d-%d", link.Group, p.Min, p.Max)

@@ -24,7 +24,7 @@ const (
 
 var capacityAware = validate.Plugin{
 	Kind: sdk.PluginTypeStrategy, Name: strategy.Name,
-	CheckAgent: strategy.CheckAgent, CheckUse: checkStrategy, CheckTogether: checkGroupsAndChains,
+	CheckAgent: strategy.CheckAgent, CheckUse: checkStrategy, Mode: modeOf, CheckTogether: checkGroupsAndChains,
 }
 
 // awareCheck is a check that uses capacity-aware.
@@ -45,29 +45,20 @@ func awareChecks(p *validate.Policy) []awareCheck {
 }
 
 func checkStrategy(v *validate.Setup, _ *validate.Policy, c agentfiles.Check) {
-	block := validate.WithoutSecrets(c.Strategy.Values)
-	config, warnings, err := strategy.ParseConfig(block)
+	_, warnings, err := strategy.ParseConfig(validate.WithoutSecrets(c.Strategy.Values))
 	for _, w := range warnings {
 		severity := warning
 		if strings.HasPrefix(w.Message, "unknown key") {
 			severity = failure
 		}
-		v.Add(severity, c.Strategy.Locate(w.Key), "%s", w.Message)
+		v.AddForKey(severity, c.Strategy.Locate(w.Key), "%s", w.Message)
 	}
 	v.AddErrors(c.Strategy.Keys, err)
-	if err == nil {
-		if err := strategy.CheckMode(config, block); err != nil {
-			v.Add(failure, c.Strategy.Locate(keyNamedIn(err.Error(), block)), "mode %s: %.200s", config.Mode, err)
-		}
-	}
 }
 
-// keyNamedIn finds the key that one of the agent's strategies complains of.
-func keyNamedIn(message string, block map[string]string) string {
-	for _, key := range slices.Sorted(maps.Keys(block)) {
-		if strings.Contains(message, "`"+key+"`") || strings.Contains(message, `"`+key+`"`) {
-			return key
-		}
+func modeOf(block map[string]string) string {
+	if config, _, err := strategy.ParseConfig(validate.WithoutSecrets(block)); err == nil {
+		return config.Mode
 	}
 	return ""
 }

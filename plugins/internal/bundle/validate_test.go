@@ -114,6 +114,7 @@ func TestALongQueryEqualsItsShortForm(t *testing.T) {
 
 const secondPolicy = `scaling "again" {
   enabled = true
+  min     = 1
   max     = 5
   policy {
     check "fixed" {
@@ -129,10 +130,10 @@ const secondPolicy = `scaling "again" {
 func TestTwoPoliciesOnOnePool(t *testing.T) {
 	files := chain(t)
 	files["policies/z.hcl"] = secondPolicy
-	requireFindings(t, files.validate(t), `policies/z.hcl:10: error: pool acme/europe-west1-c/batch-c is also scaled by policy "standard"`)
+	requireFindings(t, files.validate(t), `policies/z.hcl:11: error: pool acme/europe-west1-c/batch-c is also scaled by policy "standard"`)
 
 	delete(files, agentFile)
-	assert.Contains(t, strings.Join(files.validate(t), "\n"), "policies/z.hcl:10: error: pool ")
+	assert.Contains(t, strings.Join(files.validate(t), "\n"), "policies/z.hcl:11: error: pool ")
 }
 
 func TestDisabledPoliciesFailNothing(t *testing.T) {
@@ -210,8 +211,8 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		"utf16.hcl": "\xff\xfea\x00", "notes.txt": "",
 	}.enter(t)
 	requireFindings(t, printed(t, validate.Run(t.Context(), []string{".", "absent\x1b.hcl", "notes.txt", "policies"}, all(), false)),
-		`absent\x1b.hcl: error: `, "big.hcl: error: it is larger than the limit of 1 MiB", "deep.hcl: error: its brackets nest deeper",
-		"notes.txt: error: the agent reads only", "policies: warning: it holds no", "utf16.hcl: error: it is not UTF-8")
+		`absent\x1b.hcl: error: `, "big.hcl: error: it is larger than the limit of 1 MiB", "deep.hcl:1: error: Nested too deeply",
+		"notes.txt: error: the agent reads only", "policies: warning: it holds no", "utf16.hcl:1: error: Not UTF-8")
 	assert.True(t, validate.Run(t.Context(), []string{"policies"}, all(), false).Failed())
 }
 

@@ -43,7 +43,8 @@ var (
 		{refusal.Throttle, anyOf(`\bthrottl(ed|ing)\b`, `rate limit`, `rate exceeded`, `too many requests`, `slow down`)},
 		{refusal.Permission, anyOf(
 			`\b(un|not )auth(orized|enticated)\b`, `\bforbidden\b`, `\bdenied\b`, `\bprohibited\b`, `\bpermissions?\b`,
-			`(not|n't) have access`, `not permitted`, `(account|project) .*\b(suspended|blocked|disabled|closed)\b`,
+			`(not|n't) have access`, `not permitted`, `authentication fail`,
+			`(account|project) .*\b(suspended|blocked|disabled|closed)\b`,
 			`(token|credentials?) .*\b(expired|revoked)\b`,
 		)},
 		{refusal.Quota, anyOf(
@@ -56,7 +57,7 @@ var (
 		)},
 		{refusal.Transient, anyOf(
 			`internal (server )?(error|failure)`, `(service|server|backend) (is )?(\w+ )?unavailable`, `bad gateway`,
-			`temporar(y|ily)`, `timed out`, `deadline expired`, `\bin progress\b`, `not (yet )?ready`, `try again later`,
+			`temporar(y|ily)`, `timed out`, `time ?out while`, `deadline expired`, `\bin progress\b`, `not (yet )?ready`, `try again later`,
 		)},
 		{refusal.Config, anyOf(
 			`\b(invalid|malformed|unsupported|incompatible|deprecated|obsolete|missing)\b`,

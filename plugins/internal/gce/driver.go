@@ -22,7 +22,7 @@ const (
 	keyZone    = "zone"
 	keyRegion  = "region"
 	keyName    = "mig_name"
-	// keyRetryAttempts bounds the stock target's wait in Scale. Nothing waits there now.
+
 	keyRetryAttempts = "retry_attempts"
 )
 
@@ -31,8 +31,12 @@ var Driver = provider.Driver{
 	Name:      "gce-mig",
 	AgentKeys: []string{KeyCredentials, KeyEndpoint},
 	PoolKeys:  []string{keyProject, keyZone, keyRegion, keyName, keyRetryAttempts},
-	Explain:   explain,
-	Identify:  identify,
+	NoEffect: map[string]string{
+		keyRetryAttempts: "it limits how long the built-in target waits for the group to become stable, and this one does not wait; " +
+			"the nearest key is launch_timeout",
+	},
+	Explain:  explain,
+	Identify: identify,
 	PoolID: func(config provider.PoolConfig) (string, error) {
 		group, err := ParseGroup(config)
 		return group.ID(), err
@@ -85,7 +89,6 @@ func ParseGroup(config provider.PoolConfig) (Group, error) {
 		g.Zone = read(keyZone, zoneName, "a zone such as europe-west1-b, or else the key region")
 		g.Region = g.Zone[:max(0, strings.LastIndex(g.Zone, "-"))]
 	}
-	b.Int(keyRetryAttempts, 0)
 	return g, b.Err()
 }
 

@@ -1,8 +1,6 @@
 package strategy
 
 import (
-	"time"
-
 	"github.com/hashicorp/go-hclog"
 	fixedvalue "github.com/hashicorp/nomad-autoscaler/plugins/builtin/strategy/fixed-value/plugin"
 	passthrough "github.com/hashicorp/nomad-autoscaler/plugins/builtin/strategy/pass-through/plugin"
@@ -38,15 +36,6 @@ func (m mode) run(log hclog.Logger, eval *sdk.ScalingCheckEvaluation, count int)
 		return nil, err
 	}
 	return result.Action, err
-}
-
-// CheckMode reports what the block's mode makes of its own keys.
-func CheckMode(config Config, block map[string]string) error {
-	_, err := modes[config.Mode].run(hclog.NewNullLogger(), &sdk.ScalingCheckEvaluation{
-		Check:   &sdk.ScalingPolicyCheck{Strategy: &sdk.ScalingPolicyStrategy{Config: block}},
-		Metrics: sdk.TimestampedMetrics{{Timestamp: time.Now()}},
-	}, 1)
-	return err
 }
 
 // demandOf gives the count that an action stands for.

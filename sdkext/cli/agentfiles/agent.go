@@ -37,6 +37,8 @@ type Setting struct {
 type Plugin struct {
 	Kind, Name, Driver string
 	Keys
+	// document tells apart the templates of one job, which the agent sees as files.
+	document int
 }
 
 // NewAgent gives an agent that has read no file.
@@ -90,7 +92,12 @@ func (f *Files) addAgent(root Block) {
 	var decoded config.Agent
 	diagnostics := gohcl.DecodeBody(root.body, nil, &decoded)
 	if f.failed(root.File, allowSingleNamespace(root, &decoded, diagnostics)) {
+		f.agentUnread = true
 		return
+	}
+	for _, b := range root.blocks("dynamic_application_sizing") {
+		f.Findings.AddForKey(Warning, b.Position,
+			"dynamic_application_sizing needs Nomad Autoscaler Enterprise; the community agent will not start with it")
 	}
 	for kind, keys := range agentDurations {
 		for _, b := range root.blocks(kind) {
@@ -115,7 +122,11 @@ func (f *Files) addAgent(root Block) {
 		sdk.PluginTypeAPM: decoded.APMs, sdk.PluginTypeTarget: decoded.Targets, sdk.PluginTypeStrategy: decoded.Strategies,
 	} {
 		for i, b := range root.blocks(kind, "name") {
-			f.mergePlugin(&Plugin{kind, declared[i].Name, declared[i].Driver, keysOfConfig(b, declared[i].Config)})
+			if IsTemplated(declared[i].Name, declared[i].Driver) {
+				f.agentUnread = true
+				continue
+			}
+			f.mergePlugin(&Plugin{kind, declared[i].Name, declared[i].Driver, keysOfConfig(b, declared[i].Config), f.documents})
 		}
 	}
 	slices.SortFunc(a.Plugins, func(p, q *Plugin) int { return cmp.Or(cmp.Compare(q.Kind, p.Kind), cmp.Compare(p.Name, q.Name)) })
@@ -140,7 +151,7 @@ func (f *Files) mergePlugin(later *Plugin) {
 	case earlier == nil:
 		f.Agent.Plugins = append(f.Agent.Plugins, later)
 		return
-	case earlier.File == later.File:
+	case earlier.document == later.document:
 		f.Findings.Add(Warning, later.Position, "this block replaces the one at %s", earlier.Position)
 		*earlier = *later
 		return
@@ -151,7 +162,7 @@ func (f *Files) mergePlugin(later *Plugin) {
 		f.Findings.Add(Warning, later.Position, "this config replaces the whole of that at %s; the agent does not merge their keys", earlier.Position)
 	}
 	if len(later.Values) > 0 || earlier.File == "" {
-		earlier.Keys = later.Keys
+		earlier.Keys, earlier.document = later.Keys, later.document
 	}
 }
 

@@ -46,6 +46,9 @@ func (b Block) blocks(kind string, labels ...string) []Block {
 	return found
 }
 
+// hasBlock reports whether a block of the type is there, with a name or without.
+func (b Block) hasBlock(kind string) bool { return len(b.blocks(kind))+len(b.blocks(kind, "name")) > 0 }
+
 // text gives a key's value as the agent would put it in a string.
 func (b Block) text(key string) (string, bool) {
 	attribute := b.attribute(key)
@@ -60,6 +63,11 @@ func (b Block) text(key string) (string, bool) {
 		return value.AsString(), true
 	}
 	return "", false
+}
+
+func (b Block) templated(key string) bool {
+	text, _ := b.text(key)
+	return IsTemplated(text)
 }
 
 func positionOf(r hcl.Range) Position { return Position{r.Filename, r.Start.Line} }

@@ -34,6 +34,8 @@ type Finding struct {
 	Position
 	Severity Severity
 	Message  string
+	// ofKey is set if it holds whatever the key's value.
+	ofKey bool
 }
 
 func (f Finding) String() string { return fmt.Sprintf("%s: %s: %s", f.Position, f.Severity, f.Message) }
@@ -43,7 +45,13 @@ type Findings []Finding
 
 // Add notes a finding.
 func (fs *Findings) Add(severity Severity, at Position, format string, args ...any) {
-	*fs = append(*fs, Finding{at, severity, fmt.Sprintf(format, args...)})
+	*fs = append(*fs, Finding{Position: at, Severity: severity, Message: fmt.Sprintf(format, args...)})
+}
+
+// AddForKey notes a finding that holds even if a template supplies the key's value.
+func (fs *Findings) AddForKey(severity Severity, at Position, format string, args ...any) {
+	fs.Add(severity, at, format, args...)
+	(*fs)[len(*fs)-1].ofKey = true
 }
 
 // Sorted gives each finding once, by file and line.

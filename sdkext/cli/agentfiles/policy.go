@@ -2,6 +2,7 @@ package agentfiles
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -16,15 +17,22 @@ type Policy struct {
 	Name     string
 	Enabled  bool
 	Min, Max int64
-	Target   Use
-	Checks   []Check
+	// BoundsKnown is unset if a template supplies Min or Max.
+	BoundsKnown bool
+	// Scheduled is set if the policy is evaluated only at certain times.
+	Scheduled bool
+	Target    Use
+	Checks    []Check
 }
 
 // Check is a check block that has a strategy.
 type Check struct {
 	Block
 	Name, Source, Query string
-	Strategy            Use
+	// VoteGroup is the check's group key.
+	VoteGroup          string
+	Instant, Scheduled bool
+	Strategy           Use
 }
 
 // Use is a policy's target or strategy block.
@@ -61,7 +69,8 @@ func (f *Files) policy(scaling Block, decoded *sdk.FileDecodeScalingPolicy) *Pol
 	}
 	doc, target := scaling.blocks("policy")[0], decoded.Doc.Target
 	p := &Policy{
-		Block: scaling, Name: decoded.Name, Enabled: decoded.Enabled, Min: decoded.Min, Max: decoded.Max,
+		Block: scaling, Name: decoded.Name, Enabled: decoded.Enabled || scaling.templated("enabled"), Min: decoded.Min, Max: decoded.Max,
+		BoundsKnown: !scaling.templated("min") && !scaling.templated("max"), Scheduled: decoded.Doc.Schedule != nil,
 		Target: Use{target.Name, keysOfBody(doc.blocks("target", "name")[0], target.Config)},
 	}
 	// A bad duration costs the whole file, even in a policy that is disabled.
@@ -77,6 +86,7 @@ func (f *Files) policy(scaling Block, decoded *sdk.FileDecodeScalingPolicy) *Pol
 		if check.Strategy != nil {
 			p.Checks = append(p.Checks, Check{
 				Block: b, Name: check.Name, Source: cmp.Or(check.Source, plugins.InternalAPMNomad), Query: check.Query,
+				VoteGroup: check.Group, Instant: check.QueryWindowHCL == "instant", Scheduled: check.Schedule != nil,
 				Strategy: Use{check.Strategy.Name, keysOfBody(b.blocks("strategy", "name")[0], check.Strategy.Config)},
 			})
 		}
@@ -86,20 +96,33 @@ func (f *Files) policy(scaling Block, decoded *sdk.FileDecodeScalingPolicy) *Pol
 	case !scaling.Has("enabled"):
 		f.Findings.Add(Warning, scaling.Position, "the agent ignores a policy that does not say enabled = true")
 	case p.Enabled:
-		if p.Min < 0 || p.Min > p.Max {
+		if p.BoundsKnown && (p.Min < 0 || p.Min > p.Max) {
 			f.Findings.Add(Error, scaling.Locate("min"), "min = %d: expected from 0 to max, which is %d", p.Min, p.Max)
 		}
 		decoded.Type = cmp.Or(decoded.Type, sdk.ScalingPolicyTypeCluster)
-		f.addAgentErrors(doc.Position, decoded.Translate().Validate())
+		if !leavesRulesOpen(decoded.Doc) {
+			f.addAgentErrors(doc.Position, decoded.Translate().Validate())
+		}
 	}
 	return p
+}
+
+// leavesRulesOpen reports whether a template supplies a value that the agent's
+// validator judges. That names no line, so its findings could not be told apart.
+func leavesRulesOpen(doc *sdk.FileDecodePolicyDoc) bool {
+	open := IsTemplated(doc.OnCheckError, fmt.Sprint(doc.Schedule))
+	for _, check := range doc.Checks {
+		open = open || IsTemplated(check.OnError, fmt.Sprint(check.Schedule))
+	}
+	return open
 }
 
 func (f *Files) checkInstantQuery(check Block, strategy *sdk.ScalingPolicyStrategy) {
 	if strategy == nil || strategy.Name != plugins.InternalStrategyThreshold {
 		return
 	}
-	if trigger, err := strconv.Atoi(strategy.Config["within_bounds_trigger"]); err != nil || trigger != 1 {
+	written := strategy.Config["within_bounds_trigger"]
+	if trigger, err := strconv.Atoi(written); (err != nil || trigger != 1) && !IsTemplated(written) {
 		f.Findings.Add(Error, check.Locate("query_window"), "an instant query needs within_bounds_trigger = 1 in its threshold block")
 	}
 }

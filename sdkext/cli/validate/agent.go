@@ -70,10 +70,19 @@ func (v *Setup) checkPluginBlock(p *agentfiles.Plugin) {
 			err = errors.Join(err, b.Err())
 		}
 	}
-	for _, w := range warnings {
-		v.Add(failure, p.Locate(w.Key), "%s", w.Message)
-	}
+	v.addWarnings(p.Keys, warnings)
 	v.AddErrors(p.Keys, err)
+}
+
+// addWarnings makes errors of the mistakes that a running plugin can only log.
+func (v *Setup) addWarnings(keys agentfiles.Keys, warnings []settings.Warning) {
+	for _, w := range warnings {
+		severity := failure
+		if w.Harmless {
+			severity = warning
+		}
+		v.AddForKey(severity, keys.Locate(w.Key), "%s", w.Message)
+	}
 }
 
 // AddErrors puts each bad value at its key.

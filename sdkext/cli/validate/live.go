@@ -2,12 +2,15 @@ package validate
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
@@ -62,6 +65,9 @@ func (v *Setup) cloudFor(p *Policy, clouds map[string]provider.Cloud) provider.C
 		return nil
 	case len(p.missing) > 0 || len(p.Group.Pools) == 0:
 		v.Add(unchecked, p.Target.Position, "the cloud, until the pools' keys are complete")
+		return nil
+	case p.templated || agentfiles.IsTemplated(slices.Collect(maps.Values(p.Plugin.Values))...):
+		v.Add(unchecked, p.Target.Position, "the cloud, since a template supplies some of the target's keys; validate the rendered files")
 		return nil
 	case p.Plugin.File == "":
 		v.Add(unchecked, p.Target.Position, "the agent's credentials: without its file, those of this environment were used")

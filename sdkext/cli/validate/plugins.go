@@ -26,6 +26,9 @@ type Plugin struct {
 	CheckAgent func(block map[string]string) ([]settings.Warning, error)
 	// CheckUse is called for each check that uses the plugin, in disabled policies too.
 	CheckUse func(*Setup, *Policy, agentfiles.Check)
+	// Mode is optional. It names the agent's own strategy by which a strategy
+	// block computes, whose keys are then checked as that strategy's.
+	Mode func(block map[string]string) string
 	// CheckTogether is optional. It is called last, for what spans policies.
 	CheckTogether func(*Setup)
 }

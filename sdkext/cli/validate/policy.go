@@ -2,6 +2,7 @@ package validate
 
 import (
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 const (
 	keyGroup   = "capacity_group"
 	keyChain   = "chain"
+	keyDryRun  = "dry-run"
 	poolPrefix = "pool_"
 
 	// standIn is the value of a key that must be in an agent's block which was
@@ -35,6 +37,10 @@ type Policy struct {
 	Group target.Group
 	// Foreign is set if the target is known not to be ours.
 	Foreign bool
+	dryRun  bool
+	// poolsKnown is set if Group has all of the policy's pools, and templated
+	// if a job's template supplies some key of the target.
+	poolsKnown, templated bool
 	// missing has a stand-in for each key that the pools need from an agent's
 	// block that was not given.
 	missing map[string]string
@@ -47,12 +53,16 @@ func (p *Policy) Using(driver string) []agentfiles.Check { return p.uses[driver]
 
 func (v *Setup) checkPolicy(written *agentfiles.Policy) *Policy {
 	p := &Policy{Policy: written, missing: map[string]string{}, uses: map[string][]agentfiles.Check{}}
+	p.dryRun = settings.New(p.Target.Values).Bool(keyDryRun)
 	v.checkTarget(p)
+	if agentfiles.IsTemplated(p.Group.Name) {
+		p.Group.Name = ""
+	}
+	v.checkVotes(p)
 	for _, c := range p.Checks {
 		source := v.resolve(sdk.PluginTypeAPM, c.Source, c.Locate("source"))
-		if v.isShortQuery(c) && v.ExpandedQuery(p, c) == c.Query && !p.Foreign {
-			v.Add(failure, c.Locate("query"), "the agent expands a short query only for a target block with node_class or datacenter")
-		}
+		v.checkNomadQuery(p, c)
+		v.checkMode(c)
 		strategy := v.resolve(sdk.PluginTypeStrategy, c.Strategy.Name, c.Strategy.Position)
 		if strategy == nil && !v.AgentKnown {
 			v.Add(unchecked, c.Strategy.Position, "strategy %q: only the agent's file says which driver that is", c.Strategy.Name)
@@ -112,15 +122,15 @@ func (v *Setup) checkTarget(p *Policy) {
 
 	block := WithoutSecrets(p.Target.Values)
 	group, warnings, err := target.CheckPolicy(*p.driver, plugin.Values, block)
-	for _, w := range warnings {
-		v.Add(failure, p.Target.Locate(w.Key), "%s", w.Message)
-	}
+	v.addWarnings(p.Target.Keys, warnings)
 	for _, err := range settings.Split(err) {
 		v.addTargetError(p, err)
 	}
 	if len(p.missing) > 0 && len(plugin.Values) == 0 {
-		group, _, _ = target.CheckPolicy(*p.driver, p.missing, block) // Its errors are among those above.
+		group, _, err = target.CheckPolicy(*p.driver, p.missing, block) // Its errors are among those above.
 	}
+	p.poolsKnown = err == nil
+	p.templated = agentfiles.IsTemplated(slices.Collect(maps.Values(block))...)
 	if p.Group = group; !v.AgentKnown && !p.Target.Has(keyGroup) {
 		p.Group.Name = ""
 	}

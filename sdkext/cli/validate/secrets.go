@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
 
 // checkSecrets passes over other people's plugins, which may have no other place for one.
@@ -17,7 +17,7 @@ func (v *Setup) checkSecrets(p *agentfiles.Policy) {
 		}
 		for key, value := range use.Values {
 			if isSecret(key, value) {
-				v.Add(failure, use.Locate(key), "%.80s holds a secret, and the agent logs policies; move it to the agent's %s block", key, kind)
+				v.AddForKey(failure, use.Locate(key), "%.80s holds a secret, and the agent logs policies; move it to the agent's %s block", key, kind)
 			}
 		}
 	}
@@ -31,7 +31,7 @@ func isSecret(key, value string) bool {
 	if key == keyChain || key == keyGroup {
 		return false // "api-token:0-5" is a member with bounds.
 	}
-	return plain.IsSecretKey(key) && !strings.HasPrefix(key, poolPrefix) && value != "" || plain.Hide(value) != value
+	return redact.IsSecretKey(key) && !strings.HasPrefix(key, poolPrefix) && value != "" || redact.Hide(value) != value
 }
 
 // WithoutSecrets is what the plugins' checks are given, since their errors quote values.
@@ -42,7 +42,7 @@ func WithoutSecrets(block map[string]string) map[string]string {
 		case !isSecret(key, value):
 			safe[key] = value
 		case strings.HasPrefix(key, poolPrefix):
-			safe[key] = plain.Hide(value)
+			safe[key] = redact.Hide(value)
 		}
 	}
 	return safe

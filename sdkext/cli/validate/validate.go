@@ -56,7 +56,8 @@ func Run(ctx context.Context, paths []string, plugins Plugins, live bool) Result
 	if live {
 		v.checkLive(ctx)
 	}
-	return Result{v.Sorted(), files.Count, len(files.Policies)}
+	findings := files.Certain(v.Findings)
+	return Result{findings.Sorted(), files.Count, len(files.Policies)}
 }
 
 func readPolicyDir(files *agentfiles.Files) {
@@ -72,7 +73,7 @@ func readPolicyDir(files *agentfiles.Files) {
 }
 
 func check(files *agentfiles.Files, plugins Plugins) *Setup {
-	v := &Setup{Findings: files.Findings, plugins: plugins, Agent: files.Agent, AllRead: files.Broken == 0}
+	v := &Setup{Findings: files.Findings, plugins: plugins, Agent: files.Agent, AllRead: files.AllRead()}
 	if v.AgentKnown = files.AgentKnown(); v.Agent == nil {
 		v.Agent = agentfiles.NewAgent()
 	}

@@ -8,9 +8,8 @@ import (
 const (
 	keyASGName           = "aws_asg_name"
 	keyScaleInProtection = "scale_in_protection"
+	keyRetryAttempts     = "retry_attempts"
 	keyIgnoreEvents      = "ignore_asg_events"
-	// keyRetryAttempts tunes a wait in the stock target that this one does not have.
-	keyRetryAttempts = "retry_attempts"
 
 	maxNameLength = 255
 )
@@ -23,6 +22,10 @@ func ASGDriver(fallback DefaultRegion) provider.Driver {
 		return cfg.ID, err
 	})
 	d.NoWaitKey = keyIgnoreEvents
+	d.NoEffect = map[string]string{
+		keyRetryAttempts: "it limits how long the built-in target waits for the group's activities, and this one does not wait; " +
+			"the nearest key is launch_timeout",
+	}
 	return d
 }
 
@@ -39,7 +42,6 @@ func ParseASG(block *settings.Block, fallback DefaultRegion) (ASG, error) {
 	if cfg.Name == "" || len(cfg.Name) > maxNameLength {
 		block.Reject(keyASGName, "the name of an Auto Scaling group")
 	}
-	block.Int(keyRetryAttempts, 0)
 	block.Bool(keyIgnoreEvents)
 	cfg.ID = poolID(block, cfg.Region, "asg", cfg.Name)
 	if err := block.Err(); err != nil {

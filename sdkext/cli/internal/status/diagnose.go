@@ -22,6 +22,8 @@ const (
 	growing    state = "growing"
 	shrinking  state = "shrinking"
 	waiting    state = "waiting"
+	degraded   state = "degraded"
+	dryRun     state = "dry-run"
 	steady     state = "steady"
 )
 
@@ -39,9 +41,11 @@ func diagnose(r *ledger.Group, g group, now time.Time) (state, string) {
 
 	switch {
 	case !r.Fresh(now):
-		return stale, fmt.Sprintf("last heard of %s ago: the agent is down, or the policy is disabled, removed or in dry-run", span(now.Sub(r.Written)))
+		return stale, fmt.Sprintf("last heard of %s ago: the agent is down, or the policy is disabled, removed or switched to or from dry-run", span(now.Sub(r.Written)))
 	case len(g.Pools) > 0 && !slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable == "" }):
 		return unreadable, "no pool can be read, so nothing is scaled"
+	case g.DryRun:
+		return dryRun, fmt.Sprintf("it has %d and a goal of %d, and changes nothing; its plan is in the agent's log", g.Count, g.Goal)
 	case missing > 0 && r.Blocked != nil:
 		return blocked, fmt.Sprintf("%s, and every pool is refused: %s", lack, holdOf(*r.Blocked, now).summary(now))
 	case missing > 0 && r.Room == 0 && g.Trying == 0:
@@ -57,8 +61,25 @@ func diagnose(r *ledger.Group, g group, now time.Time) (state, string) {
 	case missing > 0:
 		return waiting, lack + ", which the agent has not asked for: a cooldown is running, or that is above the policy's max"
 	default:
-		return steady, "it has all that the agent asked for; more needs a higher metric or max, or the end of a cooldown"
+		return atRest(g)
 	}
+}
+
+// atRest keeps "steady" for a group with nothing wrong.
+func atRest(g group) (state, string) {
+	var faults []string
+	for _, c := range g.Conditions {
+		if !slices.Contains(faults, c.Kind) {
+			faults = append(faults, c.Kind)
+		}
+	}
+	if slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable != "" }) {
+		faults = append(faults, "a pool cannot be read")
+	}
+	if len(faults) > 0 {
+		return degraded, "it has all that the agent asked for, but needs attention: " + strings.Join(faults, ", ")
+	}
+	return steady, "it has all that the agent asked for; more needs a higher metric or max, or the end of a cooldown"
 }
 
 func shortCause(g group, now time.Time) string {

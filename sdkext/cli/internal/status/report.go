@@ -10,8 +10,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -43,20 +43,25 @@ type counts struct {
 }
 
 type group struct {
-	Name    string    `json:"name"`
-	Driver  string    `json:"driver"`
-	Ledger  string    `json:"ledger"`
-	Written time.Time `json:"written"`
-	State   state     `json:"state"`
-	Reason  string    `json:"reason"`
+	Name   string `json:"name"`
+	Driver string `json:"driver"`
+	// DryRun is set for a dry run's own record, which may have a live group's name.
+	DryRun bool   `json:"dry_run"`
+	Ledger string `json:"ledger"`
+	// LeaseHolder is the agent that may write to the pools, or empty.
+	LeaseHolder string    `json:"lease_holder"`
+	Written     time.Time `json:"written"`
+	State       state     `json:"state"`
+	Reason      string    `json:"reason"`
 	// Wanted is the most that a check of capacity-aware asks for, if any does.
 	Wanted *int `json:"wanted"`
 	Goal   int  `json:"goal"`
 	counts
-	Shortfall int    `json:"shortfall"`
-	NotReady  string `json:"not_ready"`
-	Pools     []pool `json:"pools"`
-	Holds     []hold `json:"holds"`
+	Shortfall  int         `json:"shortfall"`
+	NotReady   string      `json:"not_ready"`
+	Pools      []pool      `json:"pools"`
+	Holds      []hold      `json:"holds"`
+	Conditions []condition `json:"conditions"`
 }
 
 type pool struct {
@@ -82,7 +87,8 @@ type hold struct {
 func describe(r *ledger.Group, demands []*ledger.Demand, location string, now time.Time) group {
 	g := group{
 		Name: r.Name, Driver: r.Driver, Ledger: location, Written: r.Written.UTC(), Goal: r.Goal,
-		counts: countsOf(r.Counts), Shortfall: r.Shortfall(), NotReady: plain.Hide(r.NotReady), Pools: []pool{}, Holds: []hold{},
+		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r),
+		counts: countsOf(r.Counts), Shortfall: r.Shortfall(), NotReady: redact.Hide(r.NotReady), Pools: []pool{}, Holds: []hold{},
 	}
 	for _, d := range demands {
 		if d.Fresh(now) && (g.Wanted == nil || d.Wanted > *g.Wanted) {
@@ -90,7 +96,7 @@ func describe(r *ledger.Group, demands []*ledger.Demand, location string, now ti
 		}
 	}
 	for _, p := range r.Pools {
-		g.Pools = append(g.Pools, pool{p.Name, p.ID, p.Priority, countsOf(p.Counts), plain.Hide(p.Unreadable)})
+		g.Pools = append(g.Pools, pool{p.Name, p.ID, p.Priority, countsOf(p.Counts), redact.Hide(p.Unreadable)})
 	}
 	for _, h := range r.Holds {
 		g.Holds = append(g.Holds, holdOf(h, now))
@@ -109,7 +115,7 @@ func countsOf(c ledger.Counts) counts {
 
 func holdOf(h refusal.Hold, now time.Time) hold {
 	return hold{
-		Pool: h.Pool, Class: string(h.Class), Code: h.Code, Message: plain.Hide(h.Message), Scope: h.Scope.String(),
+		Pool: h.Pool, Class: string(h.Class), Code: h.Code, Message: redact.Hide(h.Message), Scope: h.Scope.String(),
 		Since: h.Since.UTC(), NextTry: h.Until.UTC(), Active: h.Active(now), Failures: h.Failures,
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
 
 const readTimeout = 15 * time.Second
@@ -49,6 +50,9 @@ func FromAgent(paths []string, hasLedger func(driver string) bool) ([]Source, er
 		if !hasLedger(p.Driver) {
 			continue
 		}
+		if isTemplated(agent.Config(p)) {
+			return nil, fmt.Errorf("%s: a template says where this plugin's ledger is; name it with -state-dir or -ledger=nomad", p.Position)
+		}
 		source, err := open(agent.Config(p))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Position, err)
@@ -61,6 +65,16 @@ func FromAgent(paths []string, hasLedger func(driver string) bool) ([]Source, er
 		return nil, errors.New("-config names no agent file with a block for one of these plugins")
 	}
 	return sources, nil
+}
+
+func isTemplated(block map[string]string) bool {
+	for key, value := range block {
+		decides := key == "ledger" || key == "state_dir" || strings.EqualFold(block["ledger"], "nomad") && strings.HasPrefix(key, "nomad_")
+		if decides && agentfiles.IsTemplated(value) {
+			return true
+		}
+	}
+	return false
 }
 
 func open(block map[string]string) (Source, error) {
@@ -78,21 +92,26 @@ func Read(ctx context.Context, sources []Source) Report {
 	defer cancel()
 	report := Report{Version: reportVersion, Time: time.Now().UTC(), Groups: []group{}}
 	for _, s := range sources {
-		place := ledgerReport{Location: plain.Hide(s.place.String()), Errors: []string{}, inNomad: s.place.InNomad()}
+		place := ledgerReport{Location: redact.Hide(s.place.String()), Errors: []string{}, inNomad: s.place.InNomad()}
 		records, faults, err := s.records.Inspect(ctx)
 		if s.named && err == nil {
 			_, err = os.Stat(s.place.Dir)
 		}
 		for _, err := range append(faults, err) {
 			if err != nil {
-				place.Errors = append(place.Errors, plain.Hide(err.Error()))
+				place.Errors = append(place.Errors, redact.Hide(err.Error()))
 			}
 		}
 		for _, r := range records {
-			report.Groups = append(report.Groups, describe(r, s.records.Demands(ctx, r.Name), place.Location, report.Time))
+			// The strategy's records are the live group's, if there is one of that name.
+			var demands []*ledger.Demand
+			if !r.DryRun || !slices.ContainsFunc(records, func(live *ledger.Group) bool { return !live.DryRun && live.Name == r.Name }) {
+				demands = s.records.Demands(ctx, r.Name)
+			}
+			report.Groups = append(report.Groups, describe(r, demands, place.Location, report.Time))
 		}
 		report.Ledgers = append(report.Ledgers, place)
 	}
-	slices.SortStableFunc(report.Groups, func(a, b group) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(report.Groups, func(a, b group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.title(), b.title())) })
 	return report
 }

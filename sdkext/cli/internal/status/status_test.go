@@ -77,7 +77,8 @@ batch: 8 short of the 12 that the strategy wants, and every pool is refused: quo
 		require.NoError(t, report.WriteJSON(&encoded))
 		assert.JSONEq(t, `{"version": 1, "time": "2000-01-01T00:00:00Z", "ledgers": [{"location": "state", "errors": []}],
 			"groups": [{
-				"name": "batch", "driver": "gce-mig", "ledger": "state", "written": "2000-01-01T00:00:00Z", "state": "blocked",
+				"name": "batch", "driver": "gce-mig", "dry_run": false, "lease_holder": "", "conditions": [],
+				"ledger": "state", "written": "2000-01-01T00:00:00Z", "state": "blocked",
 				"reason": "8 short of the 12 that the strategy wants, and every pool is refused: quota QUOTA_EXCEEDED, next try in 45s",
 				"wanted": 12, "goal": 10, "shortfall": 6, "not_ready": "",
 				"count": 4, "running": 4, "joined": 4, "trying": 0, "parked": 0, "draining": 0,
@@ -171,5 +172,5 @@ func TestTheNomadLedger(t *testing.T) {
 	require.Len(t, Read(t.Context(), sources).Groups, 1)
 
 	world.Inject(cloudtest.Fault{Service: fakenomad.Service, Status: http.StatusForbidden})
-	assert.Contains(t, text(t, Read(t.Context(), sources)), "cannot be read: Unexpected response code: 403")
+	assert.Regexp(t, "cannot be read: the Nomad token .* 403", text(t, Read(t.Context(), sources)))
 }

@@ -54,7 +54,7 @@ func (r Report) WriteText(out io.Writer) error {
 
 func (p *page) nothing(l ledgerReport) {
 	p.WriteString("\n")
-	p.line("No groups. A target publishes one at its policy's first evaluation, unless in dry-run.")
+	p.line("No groups. A target publishes one at its policy's first evaluation.")
 	if l.inNomad {
 		p.line("Nomad also lists nothing if NOMAD_NAMESPACE is wrong, or NOMAD_TOKEN may not list the variables.")
 	} else {
@@ -69,17 +69,30 @@ func (p *page) overview(groups []group) {
 		if g.Wanted != nil {
 			wanted = strconv.Itoa(*g.Wanted)
 		}
-		rows = append(rows, []any{g.Name, g.Driver, wanted, g.Goal, g.Running, g.Joined, g.Shortfall, g.State})
+		rows = append(rows, []any{g.title(), g.Driver, wanted, g.Goal, g.Running, g.Joined, g.Shortfall, g.State})
 	}
 	p.WriteString("\n")
 	p.table("", rows)
 }
 
+func (g group) title() string {
+	if g.DryRun {
+		return g.Name + " (dry run)"
+	}
+	return g.Name
+}
+
 func (p *page) details(g group, now time.Time) {
 	p.WriteString("\n")
-	p.line("%s: %s", g.Name, g.Reason)
+	p.line("%s: %s", g.title(), g.Reason)
 	if g.State == stale {
 		return // Its holds and next tries would pass for current ones.
+	}
+	if g.LeaseHolder != "" {
+		p.line("  lease held by %s", g.LeaseHolder)
+	}
+	for _, c := range g.Conditions {
+		p.condition(c, now)
 	}
 	for _, h := range g.Holds {
 		p.line("  hold on %s: %s", h.Scope, strings.TrimSpace(h.Class+" "+h.Code))

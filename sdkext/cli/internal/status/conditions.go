@@ -1,0 +1,60 @@
+package status
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
+)
+
+type condition struct {
+	Kind string `json:"kind"`
+	Pool string `json:"pool"`
+	// Count is how many machines it concerns, of which Machines names the first few.
+	Count    int       `json:"count"`
+	Machines []string  `json:"machines"`
+	Since    time.Time `json:"since"`
+	Message  string    `json:"message"`
+}
+
+// conditionsOf adds to the target's conditions those that only a reader of its record can see.
+func conditionsOf(r *ledger.Group) []condition {
+	conditions := []condition{}
+	for _, c := range r.Conditions {
+		conditions = append(conditions, condition{
+			Kind: c.Kind, Pool: c.Pool, Count: max(c.Count, len(c.Machines)), Machines: append([]string{}, c.Machines...),
+			Since: c.Since.UTC(), Message: redact.Hide(c.Message),
+		})
+	}
+	ofRecord := func(kind, message string) {
+		conditions = append(conditions, condition{Kind: kind, Machines: []string{}, Since: r.Written.UTC(), Message: message})
+	}
+	if r.Ahead > clockTolerance {
+		ofRecord("clock_ahead", fmt.Sprintf("the record is dated %s in the future; check the clocks of this machine and the agent's", span(r.Ahead)))
+	}
+	if r.CheckpointDropped {
+		ofRecord("checkpoint_dropped", "the group's state is too large for the ledger, so a restart would forget its goal and its holds")
+	}
+	return conditions
+}
+
+// clockTolerance is what two machines' clocks may differ by without harm.
+const clockTolerance = 5 * time.Second
+
+func (p *page) condition(c condition, now time.Time) {
+	where := ""
+	if c.Pool != "" {
+		where = " in pool " + c.Pool
+	}
+	p.line("  %s%s, for %s: %s", c.Kind, where, span(now.Sub(c.Since)), c.Message)
+	switch names, unnamed := strings.Join(c.Machines, ", "), c.Count-len(c.Machines); {
+	case names != "" && unnamed > 0:
+		p.line("    machines: %s and %d more", names, unnamed)
+	case names != "":
+		p.line("    machines: %s", names)
+	case unnamed > 0:
+		p.line("    machines: %d", unnamed)
+	}
+}
