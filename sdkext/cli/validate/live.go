@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
 )
@@ -108,7 +109,7 @@ func checkPool(ctx context.Context, cloud provider.Cloud, pool target.Pool) []pr
 
 func (v *Setup) addLive(p *Policy, pool target.Pool, findings []provider.Finding) {
 	for _, f := range findings {
-		severity, message := warning, f.Message
+		severity, message := warning, new(redact.Secrets).Message(f.Message)
 		if f.Fatal {
 			severity = failure
 		} else if notChecked.MatchString(message) {
