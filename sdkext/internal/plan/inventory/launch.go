@@ -114,7 +114,9 @@ func (ws *Writes) launchRefused(now time.Time, causes refusal.List, got int, rep
 			continue
 		}
 		ws.Retry.Fail(now, cause, p.inventory.jitter())
-		if cause.Class == refusal.Throttle || !ws.Retry.Exhausted() {
+		if cause.Class == refusal.Throttle && ws.throttleLasts(now) {
+			cause.Class = refusal.Unknown
+		} else if cause.Class == refusal.Throttle || !ws.Retry.Exhausted() {
 			p.inventory.events.Failed(event.Launch, p.Name, cause)
 			continue
 		}
@@ -128,4 +130,16 @@ func (ws *Writes) launchRefused(now time.Time, causes refusal.List, got int, rep
 		ask := p.Requests.ask
 		report.Failures = append(report.Failures, Failure{Causes: holding, AskedAt: ask.At, Asked: ask.Units, Got: got})
 	}
+}
+
+// throttleLasts notes a throttled launch, and reports whether the pool has
+// launched nothing for launch_timeout. No rate limit lasts so long, so the
+// error's words mislead, and the pool must not keep its share from the others.
+func (ws *Writes) throttleLasts(now time.Time) bool {
+	v := ws.pool.inventory
+	if ws.Retry.Faults == 1 || v.Overdue(now, ws.throttledAt.Add(callBackoff.Max)) {
+		ws.throttledSince = now
+	}
+	ws.throttledAt = now
+	return v.Overdue(now, ws.throttledSince)
 }

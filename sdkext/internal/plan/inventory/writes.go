@@ -15,6 +15,9 @@ type Writes struct {
 	// Retry paces launches and removals, and TidyRetry calls of Tidy.
 	Retry, TidyRetry Retry
 
+	// throttledSince and throttledAt are the first and last of a run of throttled launches.
+	throttledSince, throttledAt time.Time
+
 	pool *Pool
 }
 
@@ -40,8 +43,8 @@ func (ws *Writes) follow(now time.Time, goal int, report *Report) {
 		ws.failed(now, refusal.List{{
 			Class: refusal.Unknown, Code: "NoEffect", Message: "the cloud accepted a change and did not carry it out",
 		}}, report)
-	case w.InDoubt() && w.Goal <= goal && ws.Retry.Cause.Class == refusal.Throttle:
-		// It is still to be repeated, however long the throttle lasts.
+	case w.InDoubt() && !w.GivenUp && w.Goal <= goal && ws.Retry.Cause.Class == refusal.Throttle:
+		// It is still to be repeated, for as long as it is only throttled.
 	default:
 		report.GaveUp = w.GivenUp
 		w.abandon(now)
