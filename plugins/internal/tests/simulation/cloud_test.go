@@ -3,6 +3,7 @@ package simulation
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
@@ -219,33 +220,31 @@ func (r *run) unevenASG() {
 	r.pass(2 * time.Minute)
 }
 
-// returningSurplus has a fleet launch another instance beyond its target
-// whenever the last such one has been removed.
+// returningSurplus keeps an instance of a fleet flagged for rebalancing, for
+// which the fleet launches another beyond its target, however often that is removed.
 func (r *run) returningSurplus() {
 	const mostTrims = 3
 	p := r.anyPool()
-	r.passUntil(2*time.Minute, func() bool { return r.whyNotAtRest() == "" })
-	var flagged []string
-	for trims := 0; ; trims++ {
-		members := r.members(func(m machine) bool { return m.pool == p && m.takesWork() && !slices.Contains(flagged, m.ID) })
-		if len(members) == 0 || r.whyNotAtRest() != "" {
-			return
+	var trims atomic.Int64
+	var trimmed moment
+	r.world.OnMachineStop(func(cloudtest.Machine) {
+		trims.Add(1)
+		trimmed.mark()
+	})
+	var flagged machines
+	for trimmed.mark(); trimmed.within(90*time.Second) && trims.Load() <= mostTrims; r.pass(time.Second) {
+		if members := r.members(machine.takesWork); len(members) > 0 && len(r.members(flagged.has)) == 0 {
+			flagged = machines{pick(r, members...)}
+			r.note("%s is flagged for rebalancing", flagged[0].ID)
+			p.fleet.FlagForRebalance(flagged[0].ID)
 		}
-		m := pick(r, members...)
-		r.note("%s is flagged for rebalancing", m.ID)
-		flagged = append(flagged, m.ID)
-		p.fleet.FlagForRebalance(m.ID)
-		ended := r.harm.endingCalls()
-		if !r.passUntil(2*time.Minute, func() bool { return r.harm.endingCalls() > ended }) {
-			break
-		}
-		if trims == mostTrims {
-			r.broke("%s was trimmed again, though its surplus had come back after %d trims", p.name, trims)
-		}
-		r.passUntil(time.Minute, func() bool { return r.whyNotAtRest() == "" })
 	}
-	r.note("EC2 reclaims the flagged instances")
-	fakeaws.In(r.world).Interrupt(slices.DeleteFunc(flagged, r.isUntouchable)...)
+	if trims.Load() > mostTrims {
+		r.broke("%s was trimmed again, though its surplus had come back after %d trims", p.name, mostTrims)
+	}
+	for _, m := range r.members(flagged.has) {
+		r.replace(m)
+	}
 }
 
 // otherCluster starts instances that have a group's tags, and work in another Nomad.

@@ -46,7 +46,7 @@ var disruptions = []disruption{
 	{"restock-during-write", (*run).restockDuringAWrite, 2, layout{}, grow},
 	{"launch-as-size-falls", (*run).launchAsSizeFalls, 0, layout{kinds: []kind{asg}, running: true, fullRole: true, oneGroup: true}, nil},
 	{"uneven-asg", (*run).unevenASG, 0, layout{kinds: []kind{asg}, rebalancing: true, unweighted: true, oneGroup: true}, nil},
-	{"returning-surplus", (*run).returningSurplus, 0, layout{kinds: []kind{maintain}, running: true, keepsFlagged: true, unweighted: true, oneGroup: true}, nil},
+	{"returning-surplus", (*run).returningSurplus, 0, layout{kinds: []kind{maintain}, running: true, keepsFlagged: true, unweighted: true, onePool: true, undisturbed: true}, nil},
 	{"false-shape", nil, 0, layout{kinds: []kind{mig}, falseShape: true}, growAndEnd},
 	{"slow-listing", nil, 0, layout{kinds: []kind{instant}, slowListing: true}, grow},
 	{"other-cluster", (*run).otherCluster, 0, layout{kinds: []kind{instant}}, nil},
@@ -112,6 +112,9 @@ func (r *run) disrupt() {
 	count, focusAt := r.between(3, 6), pick(r, 0, 0, 1, 2)
 	if r.long {
 		count = 25
+	}
+	if r.undisturbed {
+		focusAt = 0
 	}
 	for i := 0; i < count && !r.Failed(); i++ {
 		// Leaving one out then changes the others as little as it can.

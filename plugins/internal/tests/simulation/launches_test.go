@@ -16,8 +16,8 @@ import (
 const (
 	// noticeTime is how long the plugins may take to see a change in the cloud.
 	noticeTime = time.Minute
-	// slowestEffect is the longest Create or OperationDelay, with its jitter.
-	slowestEffect = 9 * time.Second
+	// slowestEffect is the longest Create or OperationDelay, with its jitter, and the wait for the next check.
+	slowestEffect = 11 * time.Second
 	// presentEvaluations is for how many a demand stays present: the three that
 	// the plugins are allowed, and one on either side.
 	presentEvaluations = 5

@@ -32,6 +32,7 @@ type layout struct {
 	// kinds are those that the pools may be of.
 	kinds      []kind
 	leastPools int
+	onePool    bool
 	// running starts the group with enough machines for a scale-in.
 	running bool
 	// rebalancing puts each pool in three zones, which its cloud keeps even.
@@ -51,6 +52,9 @@ type layout struct {
 	dryRun  bool
 	// noDrainDeadline leaves node_drain_deadline unset.
 	noDrainDeadline bool
+
+	// undisturbed plays the focus before any other disruption.
+	undisturbed bool
 
 	// long lasts until timeouts expire.
 	long           bool
@@ -103,7 +107,9 @@ func (r *run) setUp() {
 	r.note("built around %s: Nomad %s %v %+v", focusOf(r.seed).name, version, block, delays)
 	gce, aws := r.setBehaviors()
 
-	if !r.oneGroup && r.oneIn(8) {
+	if r.onePool {
+		r.addGroup(class, 1)
+	} else if !r.oneGroup && r.oneIn(8) {
 		r.addGroup("first", 1)
 		r.addGroup("second", 1)
 	} else {

@@ -74,12 +74,6 @@ func (h *harm) noteEnding(c call) {
 	h.endings = append(h.endings, sentCall{c, time.Now().Add(-takes)})
 }
 
-func (h *harm) endingCalls() int {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return len(h.endings)
-}
-
 func (h *harm) backAtWork(m machine, at time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
