@@ -136,6 +136,7 @@ func (r *renewer) living(ctx context.Context, agents []agent, locks processLocks
 			seen = sighting{a.Renewed, now}
 		}
 		if watched[a.ID] = seen; !a.lapsed(now, now.Sub(seen.at)) && locks.life(ctx, a.ID) != dead {
+			a.Holds, a.Wants = sortedSet(a.Holds), sortedSet(a.Wants)
 			living = append(living, a)
 		}
 	}
@@ -183,10 +184,17 @@ func (r *renewer) fallBack(ctx context.Context, result round, locks processLocks
 	}
 	r.mu.Unlock()
 
+	lives := map[string]life{}
+	lifeOf := func(id string) life {
+		if _, known := lives[id]; !known {
+			lives[id] = locks.life(ctx, id)
+		}
+		return lives[id]
+	}
 	for c, d := range result.decided {
 		switch was := before[c]; {
 		case d.State != Held:
-		case was.State == HeldElsewhere && mayStillWrite(locks.life(ctx, d.holderID), result.others != nil):
+		case was.State == HeldElsewhere && mayStillWrite(lifeOf(d.holderID), result.others != nil):
 			d.Lease = was
 		case was.State == Pending && !Lasting(err) && time.Since(d.made) < StartupGrace:
 			d.Lease = Lease{}

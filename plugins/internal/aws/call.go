@@ -52,7 +52,7 @@ func Refusals(err error, candidates ...refusal.Offering) refusal.List {
 	}
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
-		return refusal.List{{Class: unansweredClass(err), Message: catalog.Printable(err.Error())}}
+		return refusal.List{{Class: unansweredClass(err), Message: err.Error()}}
 	}
 	r := catalog.Refuse(answer.ErrorCode(), answer.ErrorMessage(), candidates...)
 	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {

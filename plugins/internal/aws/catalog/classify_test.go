@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -126,11 +125,4 @@ func TestInstanceTypes(t *testing.T) {
 	}
 	assert.Equal(t, []string{"vcpus-p-on-demand"}, familyQuota("p5.48xlarge", refusal.OnDemand))
 	assert.Empty(t, familyQuota("", refusal.Spot))
-}
-
-func TestMessagesAreShortAndHoldNoToken(t *testing.T) {
-	r := Refuse("SignatureDoesNotMatch", "The Canonical String should have been\n'POST\nx-amz-security-token:hunter2\n'"+strings.Repeat("é", 5000))
-	assert.NotContains(t, r.Message, "hunter2")
-	assert.NotContains(t, r.Message, "\n")
-	assert.Less(t, len(r.Message), 2*maxMessageLength)
 }

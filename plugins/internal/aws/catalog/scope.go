@@ -39,7 +39,7 @@ func Refuse(code, message string, candidates ...refusal.Offering) refusal.Refusa
 		Class:   k.class,
 		Scope:   k.reach.scope(o),
 		Code:    code,
-		Message: Printable(message),
+		Message: message,
 		Zone:    o.Zone,
 		VCPUs:   o.VCPUs,
 	}
@@ -161,20 +161,4 @@ func (r reach) scope(o refusal.Offering) refusal.Scope {
 		return shared
 	}
 	return own
-}
-
-// maxMessageLength keeps encoded authorization failures, which run to
-// kilobytes, out of logs and the ledger.
-const maxMessageLength = 600
-
-// A signature error quotes the request's headers back.
-var quotedToken = regexp.MustCompile(`(?i)(x-amz-security-token[:=] ?)[^\s'"&]+`)
-
-// Printable gives a message as one short line without secrets.
-func Printable(message string) string {
-	message = strings.Join(strings.Fields(quotedToken.ReplaceAllString(message, "${1}(hidden)")), " ")
-	if len(message) > maxMessageLength {
-		return strings.ToValidUTF8(message[:maxMessageLength], "") + "..."
-	}
-	return message
 }

@@ -68,12 +68,16 @@ func TestACloudThatStopsAnsweringIsNotAnsweredForFromMemory(t *testing.T) {
 func TestAProvidersTextIsCutAndItsSecretsHidden(t *testing.T) {
 	message := "Bad request with Authorization: Bearer ya29.a0AfH6SMBx-hunter2 and hunter2-of-the-block\n" + strings.Repeat("so on ", 2000)
 	for name, fault := range map[string]cloudtest.Fault{
-		"a read": {Op: "get"}, "a launch": {Op: "resize"}, "a read of Nomad": {Op: "nodes.list"},
+		"a read": {Op: "get"}, "a launch": {Op: "resize"}, "a read of Nomad": {Op: "nodes.list"}, "a launch on AWS": {Op: "CreateFleet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			playWith(t, cloudtest.Config{Delays: delays}, keys{"nomad_token": "hunter2-of-the-block"}, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: 2})
-				running := s.run(zonal(nil))
+				policy := zonal(nil)
+				if fault.Op == "CreateFleet" {
+					policy = s.instant(keys{"node_class": "other"})
+				}
+				running := s.run(policy)
 				fault.Status, fault.Message = 400, message
 				s.world.Inject(fault)
 				s.demand.set(4)
