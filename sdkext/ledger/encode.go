@@ -29,7 +29,7 @@ func encode(r record) ([]byte, error) {
 		if err != nil || len(data) <= maxRecordSize {
 			return data, err
 		}
-		if g, ok := r.(*Group); !ok || !g.shed() {
+		if s, ok := r.(interface{ shed() bool }); !ok || !s.shed() {
 			return nil, fmt.Errorf("a record of %d bytes is over the limit of %d", len(data), maxRecordSize)
 		}
 	}

@@ -144,6 +144,7 @@ func (l *Ledger) due(now time.Time, key string, content []byte) bool {
 func (l *Ledger) Prune(ctx context.Context) {
 	// A failure has been logged, and the next turn makes up for it.
 	groups, _ := l.Groups(ctx)
+	_, _ = list[Members](ctx, l, membersFolder) // A variable is removed only as it was last read.
 	dryRuns, _ := list[Group](ctx, l, dryRunsFolder)
 	old := func(h Header) bool { return time.Since(h.Expires) > retention }
 	var keys []string
@@ -153,10 +154,19 @@ func (l *Ledger) Prune(ctx context.Context) {
 				keys = append(keys, demandKey(d.Group, d.Check))
 			}
 		}
+		if old(g.Header) {
+			keys = append(keys, membersKey(g.Name, g.DryRun))
+		}
 		if old(g.Header) && g.DryRun {
 			keys = append(keys, dryRunKey(g.Name))
 		} else if old(g.Header) {
 			keys = append(keys, groupKey(g.Name))
+		}
+	}
+	needs, _ := l.Needs(ctx)
+	for _, n := range needs {
+		if old(n.Header) {
+			keys = append(keys, needKey(n.Subject))
 		}
 	}
 	for _, key := range keys {

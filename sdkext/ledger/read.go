@@ -11,7 +11,7 @@ import (
 // there is none that this release can use. An error means that nothing is known.
 func (l *Ledger) ReadGroup(ctx context.Context, name string) (*Group, error) {
 	key := groupKey(name)
-	g, err := l.readGroup(ctx, key)
+	g, err := read[Group](ctx, l, key)
 	if g != nil {
 		l.health.judge("ignoring the checkpoint of a ledger record", key, g.unpack())
 	}
@@ -26,17 +26,20 @@ func (l *Ledger) Group(ctx context.Context, name string) *Group {
 
 // ReadDryRun is ReadGroup for the dry run of that name.
 func (l *Ledger) ReadDryRun(ctx context.Context, name string) (*Group, error) {
-	return l.readGroup(ctx, dryRunKey(name))
+	return read[Group](ctx, l, dryRunKey(name))
 }
 
-func (l *Ledger) readGroup(ctx context.Context, key string) (*Group, error) {
-	var read stored
+func read[T any, R interface {
+	*T
+	record
+}](ctx context.Context, l *Ledger, key string) (R, error) {
+	var found stored
 	err := l.health.try(ctx, func(ctx context.Context) (err error) {
-		read, err = l.store.get(ctx, key)
+		found, err = l.store.get(ctx, key)
 		return err
 	})
-	if g := new(Group); l.decode(key, read.data, g) {
-		return g, nil
+	if r := R(new(T)); l.decode(key, found.data, r) {
+		return r, nil
 	}
 	return nil, err
 }

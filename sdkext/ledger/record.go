@@ -125,6 +125,10 @@ const (
 	MetaGroup = "capacity_aware.group"
 	// MetaHeldBack is the count that it would ask for if a pool could be asked.
 	MetaHeldBack = "capacity_aware.held_back"
+	// MetaOnlyEmpty marks a count of nomad-demand's nodes_needed, and repeats it.
+	// A scale-in to that count takes only empty nodes. A lower one is the agent's
+	// cap to max.
+	MetaOnlyEmpty = "capacity_aware.only_empty"
 	// MetaChain lists the chain's members, separated by commas.
 	MetaChain = "capacity_aware.chain"
 	// MetaChainTotal is what the members should have together.

@@ -36,12 +36,14 @@ type stored struct {
 
 var errConflict = errors.New("the record was changed by someone else")
 
-// The first three folders hold status, which is advisory: it may be shortened
+// All folders but the last hold status, which is advisory: it may be shortened
 // to fit, and is pruned. What is under durable never is.
 const (
 	groupsFolder  = "groups"
 	dryRunsFolder = "dry-runs"
 	demandsFolder = "demand"
+	membersFolder = "members"
+	needsFolder   = "needs"
 	durableFolder = "durable"
 )
 
@@ -52,6 +54,15 @@ func dryRunKey(group string) string { return dryRunsFolder + "/" + segment(group
 func demandFolder(group string) string { return demandsFolder + "/" + segment(group) }
 
 func demandKey(group, check string) string { return demandFolder(group) + "/" + segment(check) }
+
+func membersKey(group string, dryRun bool) string {
+	if dryRun {
+		return membersFolder + "/" + segment(group) + "-dry-run"
+	}
+	return membersFolder + "/" + segment(group)
+}
+
+func needKey(subject string) string { return needsFolder + "/" + segment(subject) }
 
 func leasesKey(driver string) string { return durableFolder + "/leases/" + segment(driver) }
 
