@@ -57,6 +57,7 @@ func TestFilesAsEditorsSaveThemFareAsWithTheAgent(t *testing.T) {
 		{"a.json", "\ufeff" + json, "A byte order mark"},
 		{"a.hcl", "\ufeff" + native + "\ufeff" + "http {}\n", "A byte order mark"},
 		{"a.hcl", strings.ReplaceAll(native, "\n", "\r"), "Lines end in CR alone"},
+		{"a.hcl", "log_level = <<EOT \n$\nEOT\n", "a.hcl:1: error: Space after the start of a heredoc"},
 		{"a.hcl", strings.ReplaceAll(native, "  ", "\u00a0"), "(U+00A0)"},
 		{"a.hcl", strings.Join(strings.Split(native, ""), "\x00"), "Not UTF-8"},
 		{"a.hcl", strings.Replace(native, `"a"`, "\"Z\xfcrich\"", 1), "UTF-8"},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -48,15 +49,20 @@ func (d document) parse() (root Block, mistake, cost hcl.Diagnostics) {
 	return Block{Position: Position{File: d.File}, body: file.Body}, nil, cost
 }
 
+var spaceAfterHeredoc = regexp.MustCompile(`(?m)=[ \t]*<<-?\w+[ \t]+\r?$`)
+
 // withCause rewords a mistake that an editor made and does not show.
 func (d document) withCause(mistake hcl.Diagnostics) hcl.Diagnostics {
 	if mistake[0].Subject == nil {
 		return mistake
 	}
 	at := *mistake[0].Subject
+	if opener := spaceAfterHeredoc.FindIndex(d.source); opener != nil && d.rangeAt(opener[0]).Start.Line <= at.Start.Line {
+		return refuse(d.rangeAt(opener[0]), "Space after the start of a heredoc", "its line must end straight after the name")
+	}
 	switch c, _ := utf8.DecodeRune(d.source[min(at.Start.Byte, len(d.source)):]); {
 	case bytes.IndexByte(d.source, 0) >= 0:
-		return refuse(at, "Not UTF-8", "the agent reads no other encoding, such as UTF-16; save it as UTF-8")
+		return refuse(at, "Not UTF-8", "it holds NUL bytes, as UTF-16 does; save it as UTF-8")
 	case c == '\ufeff':
 		return refuse(at, "A byte order mark", "the agent takes one only at the start of an .hcl file; save it without")
 	case c == '\r' && !bytes.Contains(d.source, []byte("\n")):

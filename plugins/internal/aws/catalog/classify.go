@@ -210,8 +210,8 @@ func ClassOfReply(r refusal.Refusal, status int) refusal.Class {
 	case r.Code == codeTokenReused:
 	case r.Class == refusal.Unknown:
 		return byStatus
-	case byStatus == refusal.Transient && !known(r.Code):
-		// The write may have happened. Only a code can rule that out, and no guess from words.
+	case (byStatus == refusal.Transient || byStatus == refusal.Throttle) && !known(r.Code):
+		// The write may have happened, or the pool may be sound. A code can rule that out, but no guess from words.
 		return byStatus
 	}
 	return r.Class

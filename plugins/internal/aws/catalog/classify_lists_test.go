@@ -93,6 +93,7 @@ func TestTheStatusOfAReply(t *testing.T) {
 		{"New", "", http.StatusBadRequest, refusal.Config},
 		{"New", "", http.StatusForbidden, refusal.Permission},
 		{"New", "The request must be repeated.", http.StatusInternalServerError, refusal.Transient},
+		{"New", "You have reached your limit.", http.StatusTooManyRequests, refusal.Throttle},
 		{"InsufficientInstanceCapacity", "", http.StatusInternalServerError, refusal.Capacity},
 		{"RequestLimitExceeded", "", http.StatusServiceUnavailable, refusal.Throttle},
 		{codeTokenReused, "The tokens do not match.", http.StatusBadRequest, refusal.Unknown},
