@@ -141,7 +141,13 @@ func (p *Plugin) connect(block map[string]string) (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &backend{block: block, cloud: cloud, cluster: nodes.NewCluster(client, p.driver.Identify), ledger: records}, nil
+	cluster := nodes.NewCluster(client, p.driver.Identify)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.backend != nil {
+		cluster.Inherit(p.backend.cluster)
+	}
+	return &backend{block: block, cloud: cloud, cluster: cluster, ledger: records}, nil
 }
 
 func (p *Plugin) wrap(service string) func(http.RoundTripper) http.RoundTripper {

@@ -75,9 +75,8 @@ func parsePolicy(driver provider.Driver, agent, block map[string]string) (*polic
 
 	var nodesErr error
 	p.nodes, nodesErr = nodes.ParsePolicy(block)
-	p.plan.Purge, p.plan.OnlyEmpty, p.plan.DrainDeadline = p.nodes.Purge, p.nodes.OnlyEmpty(), p.nodes.DrainDeadline
-	p.plan.IdleFirst = p.nodes.Selector == sdk.TargetNodeSelectorStrategyLeastBusy
-	if p.plan.OnlyEmpty && p.plan.ReturnToPreferred {
+	p.plan.Drain, p.plan.IdleFirst = p.nodes.Drain, p.nodes.Selector == sdk.TargetNodeSelectorStrategyLeastBusy
+	if p.plan.Drain.OnlyEmpty && p.plan.ReturnToPreferred {
 		b.Reject(keyReturnToPreferred, "false, since node_selector_strategy = "+p.nodes.Selector+" never drains a node that has work")
 	}
 

@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 		Name:          "north",
 		Pools:         []inventory.PoolConfig{{Name: "default", ID: "north", Priority: 1, Max: inventory.Unlimited}},
 		Backoff:       refusal.Backoff{Initial: 15 * time.Second, Max: 2 * time.Minute},
-		LaunchTimeout: 10 * time.Minute, GoalTTL: 30 * time.Minute, DrainDeadline: 15 * time.Minute, QuotaPriority: 1,
+		LaunchTimeout: 10 * time.Minute, GoalTTL: 30 * time.Minute, QuotaPriority: 1,
 		WaitForJoin: true, IdleFirst: true, JoinTimeout: inventory.JoinTimeout{After: time.Hour, Default: true},
 	}, parsed.plan)
 	assert.Empty(t, parsed.warnings)

@@ -67,7 +67,7 @@ func (h host) Do(step plan.Step) {
 			if step.Lower {
 				return h.pools[step.Pool].Withdraw(ctx, step.Removal)
 			}
-			return h.pools[step.Pool].Terminate(ctx, step.Removal)
+			return h.terminate(ctx, step)
 		})
 	case *plan.Tidy:
 		step.Err = h.write(func(ctx context.Context) error { return h.pools[step.Pool].(provider.Tidier).Tidy(ctx) })
@@ -76,18 +76,26 @@ func (h host) Do(step plan.Step) {
 			step.Err = h.write(func(ctx context.Context) error { return pool.CheckRemoval(ctx, step.Members) })
 		}
 	case *plan.Rank:
-		step.Err = h.ask(func(ctx context.Context) (err error) {
-			step.Ranked, err = h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
-			return err
-		})
+		step.Err = h.ask(func(ctx context.Context) error { return h.rank(ctx, step) })
 	case *plan.NodeTasks:
 		h.doNodeTasks(step)
 	}
 }
 
+func (h host) rank(ctx context.Context, step *plan.Rank) error {
+	ranked, err := h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
+	if err != nil || len(ranked) == 0 {
+		return err
+	}
+	if step.Idle, err = h.backend.cluster.Idle(ctx, ranked); err == nil {
+		step.Ranked = ranked
+	}
+	return err
+}
+
 func (h host) doNodeTasks(step *plan.NodeTasks) {
 	err := h.write(func(ctx context.Context) error {
-		h.backend.cluster.Do(ctx, h.policy.nodes, step.Tasks)
+		h.backend.cluster.Do(ctx, step.Tasks)
 		return nil
 	})
 	for _, task := range step.Tasks {

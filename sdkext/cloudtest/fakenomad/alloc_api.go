@@ -36,6 +36,22 @@ func (s *Nomad) allocationInfo(r *cloudtest.Request, id string) cloudtest.Respon
 	return s.query(r, a.modifyIndex, func() any { return s.wire(a) })
 }
 
+// listAllocations knows one filter, and takes any for it: not terminal on the client.
+func (s *Nomad) listAllocations(r *cloudtest.Request) cloudtest.Response {
+	type stub struct{ ID, Namespace, NodeID, JobID, JobType, DesiredStatus, ClientStatus string }
+	return s.query(r, s.index, func() any {
+		out := []stub{}
+		for _, n := range s.nodesByAge() {
+			for _, a := range n.allocs {
+				if !a.deleted && !a.Hidden && (a.current() || !r.Query.Has("filter")) {
+					out = append(out, stub{a.id, api.DefaultNamespace, n.id, a.Type, a.Type, a.desired, a.client})
+				}
+			}
+		}
+		return out
+	})
+}
+
 // listEvaluations knows only those of purged jobs, so it ignores a filter.
 func (s *Nomad) listEvaluations(r *cloudtest.Request) cloudtest.Response {
 	return s.query(r, s.index, func() any {

@@ -42,6 +42,8 @@ func (s *Nomad) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) 
 		return call("node.purge", id), s.onNode(id, http.StatusInternalServerError, s.purgeNode)
 	case read && kind == "allocation" && action == "":
 		return call("allocation.info", id), func(r *cloudtest.Request) cloudtest.Response { return s.allocationInfo(r, id) }
+	case read && kind == "allocations":
+		return call("allocations.list", ""), s.listAllocations
 	case read && kind == "evaluations":
 		return call("evaluations.list", ""), s.listEvaluations
 	case read && kind == "vars":

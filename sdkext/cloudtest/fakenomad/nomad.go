@@ -17,7 +17,8 @@ const Service cloudtest.Service = "nomad"
 
 // Nomad is the fake Nomad server. Its operations, for [cloudtest.Fault] and [cloudtest.Match], are
 // "nodes.list", "node.info", "node.allocations", "node.drain",
-// "node.eligibility", "node.purge", "allocation.info", "evaluations.list", "variables.list",
+// "node.eligibility", "node.purge", "allocation.info", "allocations.list",
+// "evaluations.list", "variables.list",
 // "variable.get", "variable.put", "variable.delete", "acl" and "policies.list".
 // Reads support blocking queries.
 //

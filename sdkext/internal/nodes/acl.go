@@ -21,11 +21,6 @@ const (
 	unusedName = "nomad-autoscaler-capacity-acl-check"
 )
 
-func (c *Cluster) checkSight(ctx context.Context) error {
-	_, err := c.checkACL(ctx)
-	return err
-}
-
 // checkACL fails if there is a namespace whose allocations the token may not
 // read. Nomad leaves those out of a node's list with no error, so their absence
 // would prove nothing.

@@ -32,9 +32,13 @@ func policyOf(t *testing.T, selector string) *Policy {
 	return policy
 }
 
-func do(t *testing.T, c *Cluster, policy *Policy, task removal.Task) removal.Task {
+// do gives the task's result. Its mark is markWithTerms unless it has one.
+func do(t *testing.T, c *Cluster, task removal.Task) removal.Task {
 	t.Helper()
-	c.Do(t.Context(), policy, []*removal.Task{&task})
+	if task.Mark.Terms == nil {
+		task.Mark = markWithTerms
+	}
+	c.Do(t.Context(), []*removal.Task{&task})
 	return task
 }
 
@@ -79,7 +83,7 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 			cluster, policy := clusterOf(t, config), policyOf(t, "empty")
 
 			ranked, err := cluster.Rank(t.Context(), policy, []string{id}, hclog.NewNullLogger())
-			inspected := do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: id})
+			inspected := do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: id})
 			if c.want == "" {
 				assert.NoError(t, err)
 				assert.Equal(t, []string{id}, ranked)

@@ -13,6 +13,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
 func readOnlyNode(t *testing.T, c *Cluster) inventory.Node {
@@ -57,16 +58,39 @@ func TestNodesAreListedAgainOnlyOnceOneHasChanged(t *testing.T) {
 	world := cloudtest.New(t, cloudtest.Config{})
 	id := fakenomad.In(world).AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
 	cluster := clusterOf(t, fakenomad.In(world).ClientConfig())
-	before, err := cluster.list(t.Context())
+	before, err := cluster.listings.get(t.Context(), nil)
 	require.NoError(t, err)
-	again, err := cluster.list(t.Context())
+	again, err := cluster.listings.get(t.Context(), nil)
 	require.NoError(t, err)
 	assert.Same(t, before[0], again[0])
 
 	fakenomad.In(world).SetEligible(id, false)
-	assert.False(t, readOnlyNode(t, cluster).Eligible)
+	changed, err := cluster.listings.get(t.Context(), nil)
+	require.NoError(t, err)
+	assert.Equal(t, api.NodeSchedulingIneligible, changed[0].SchedulingEligibility)
 
 	world.Inject(cloudtest.Fault{Status: http.StatusInternalServerError})
-	_, err = cluster.list(t.Context())
+	_, err = cluster.listings.get(t.Context(), nil)
 	assert.Error(t, err, "an old list must not hide an outage")
+}
+
+func TestPoliciesShareAListUntilItIsOldOrWeWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: time.Hour}})
+		nomad := fakenomad.In(world)
+		id := nomad.AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
+		cluster := clusterOf(t, nomad.ClientConfig())
+		readOnlyNode(t, cluster)
+		nomad.SetEligible(id, false)
+		assert.True(t, readOnlyNode(t, cluster).Eligible, "shared")
+
+		view, err := cluster.LastLook(t.Context(), policyOf(t, "empty"), []string{id})
+		require.NoError(t, err)
+		assert.False(t, view.Nodes[0].Eligible, "a last look shares nothing")
+		time.Sleep(2 * shareFor)
+		assert.False(t, readOnlyNode(t, cluster).Eligible)
+
+		require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: id}).Err)
+		assert.True(t, readOnlyNode(t, cluster).Draining)
+	})
 }

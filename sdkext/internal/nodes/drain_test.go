@@ -26,16 +26,25 @@ var frozenMark = inventory.Mark{
 
 // frozenMeta is a drain as the first release wrote it. Never edit the file: an
 // upgrade may come in the middle of such a drain.
-func frozenMeta(t *testing.T) (meta map[string]string) {
+func frozenMeta(t *testing.T) map[string]string { return metaIn(t, "testdata/drain-format-1.json") }
+
+func metaIn(t *testing.T, path string) (meta map[string]string) {
 	t.Helper()
-	data, err := os.ReadFile("testdata/drain-format-1.json")
+	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &meta))
 	return meta
 }
 
-func drainedWith(status api.DrainStatus, meta map[string]string) *api.NodeListStub {
-	return &api.NodeListStub{LastDrain: &api.DrainMetadata{Status: status, Meta: meta}}
+// markWithTerms is what the later fixture means, but for its waiting.
+var markWithTerms = func() inventory.Mark {
+	mark := frozenMark
+	mark.Terms = &inventory.DrainTerms{Deadline: 90 * time.Minute, DeadlineSet: true, OnlyEmpty: true, IgnoreSystemJobs: true, Purge: true}
+	return mark
+}()
+
+func drainedWith(status api.DrainStatus, meta map[string]string) *api.DrainMetadata {
+	return &api.DrainMetadata{Status: status, Meta: meta}
 }
 
 func TestFormat1DrainOpensWhole(t *testing.T) {
@@ -45,8 +54,19 @@ func TestFormat1DrainOpensWhole(t *testing.T) {
 
 	meta["capacity_intent"], want.Keep = "keep", true
 	assert.Equal(t, &want, markOf(drainedWith(api.DrainStatusComplete, meta)))
-	for field, value := range reflect.ValueOf(want).Fields() {
-		assert.False(t, value.IsZero(), "%s is new, and needs a fixture of its own", field.Name)
+}
+
+func TestAWaitingDrainOpensWholeWithItsTerms(t *testing.T) {
+	meta, want := metaIn(t, "testdata/drain-format-1-waiting.json"), markWithTerms
+	want.Waiting = true
+	assert.Equal(t, &want, markOf(drainedWith(api.DrainStatusCanceled, meta)))
+	assert.Equal(t, meta, metaOf(want, intentWait))
+
+	want.Keep = true
+	for _, stored := range []any{want, *want.Terms} {
+		for field, value := range reflect.ValueOf(stored).Fields() {
+			assert.False(t, value.IsZero(), "%s is new, and needs a fixture of its own", field.Name)
+		}
 	}
 }
 
@@ -62,30 +82,28 @@ func TestDrainThatIsNotFullyUnderstoodIsSomebodyElses(t *testing.T) {
 	}
 	assert.Nil(t, markOf(drainedWith(api.DrainStatusCanceled, frozenMeta(t))), "cancelled")
 	assert.Nil(t, markOf(drainedWith(api.DrainStatusComplete, map[string]string{"drained_by": "nomad-autoscaler"})), "a stock target's")
-	assert.Nil(t, markOf(&api.NodeListStub{}), "never drained")
+	assert.Nil(t, markOf(nil), "never drained")
 }
 
-func TestNudgeTouchesOnlyOurOwnEmptyDrain(t *testing.T) {
+func TestOnlyOurOwnRunningDrainIsChanged(t *testing.T) {
 	for name, c := range map[string]struct {
-		idle   bool
 		meta   map[string]string
-		nudges int
+		writes int
 	}{
-		"ours and empty": {true, frozenMeta(t), 1},
-		"ours and busy":  {false, frozenMeta(t), 0},
-		"an operator's":  {true, map[string]string{"message": "new kernel"}, 0},
-		"cancelled":      {true, nil, 0},
+		"ours":          {frozenMeta(t), 1},
+		"an operator's": {map[string]string{"message": "new kernel"}, 0},
+		"cancelled":     {nil, 0},
 	} {
-		t.Run(name, func(t *testing.T) {
+		for _, action := range []removal.Action{removal.Resubmit, removal.LiftDeadline, removal.Pause} {
 			world := cloudtest.New(t, cloudtest.Config{Delays: cloudtest.Delays{Drain: time.Hour}})
-			id := fakenomad.In(world).AddNode("worker", cloudtest.NodeConfig{Class: "batch", Idle: c.idle}, nil)
-			fakenomad.In(world).Drain(id, api.DrainSpec{}, c.meta)
+			nomad := fakenomad.In(world)
+			id := nomad.AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
+			nomad.Drain(id, api.DrainSpec{}, c.meta)
 			if c.meta == nil {
-				fakenomad.In(world).SetEligible(id, true)
+				nomad.SetEligible(id, true)
 			}
-			cluster := clusterOf(t, fakenomad.In(world).ClientConfig())
-			require.NoError(t, do(t, cluster, policyOf(t, "least_busy"), removal.Task{Action: removal.Resubmit, NodeID: id, Mark: frozenMark}).Err)
-			assert.Equal(t, c.nudges, world.Count(cloudtest.Match{Op: "node.drain"}))
-		})
+			require.NoError(t, do(t, clusterOf(t, nomad.ClientConfig()), removal.Task{Action: action, NodeID: id}).Err)
+			assert.Equal(t, c.writes, world.Count(cloudtest.Match{Op: "node.drain"}), name)
+		}
 	}
 }

@@ -39,20 +39,31 @@ func TestIntegrationNodes(t *testing.T) {
 	t.Run("the documented policy sees all work", node.visibleWork)
 	t.Run("a workload identity may scale in", node.workloadIdentity)
 	t.Run("a running drain is taken back", node.takenBack)
+	t.Run("a drain is paused for batch work", node.paused)
 	t.Run("a complete drain is not the end of its tasks", node.forcedDrain)
 	t.Run("a drain that Nomad has forgotten is nudged", node.forgottenDrain)
 	t.Run("only a later cordon voids our mark", node.cordons)
+	t.Run("a purged job leaves a trace", node.purged)
 }
 
 func TestIntegrationNodesWithoutACLs(t *testing.T) {
 	nomad := testbed.StartNomadWithoutACLs(t)
-	assert.NoError(t, clusterOf(t, &api.Config{Address: nomad.Address}).checkSight(t.Context()))
+	proved, err := clusterOf(t, &api.Config{Address: nomad.Address}).checkACL(t.Context())
+	assert.NoError(t, err)
+	assert.True(t, proved)
 	token, _, err := nomad.Admin.ACLTokens().Self(nil)
 	assert.True(t, aclsAreOff(token, err), "the check should take one call, but the reply is: %+v, %v", token, err)
 }
 
 func (n busyNode) cluster(t *testing.T, rules string) *Cluster {
 	return clusterOf(t, &api.Config{Address: n.nomad.Address, SecretID: n.nomad.Token(t, rules)})
+}
+
+func (n busyNode) inspect(t *testing.T, c *Cluster) removal.Work {
+	t.Helper()
+	task := do(t, c, removal.Task{Action: removal.Inspect, NodeID: n.id, First: true})
+	require.NoError(t, task.Err)
+	return task.Work
 }
 
 func awaitDrained(t *testing.T, c *Cluster) {
@@ -89,7 +100,7 @@ func (n busyNode) hiddenWork(t *testing.T) {
 			ranked, err := cluster.Rank(t.Context(), policy, []string{n.id}, hclog.NewNullLogger())
 			assert.ErrorContains(t, err, want)
 			assert.Empty(t, ranked)
-			assert.ErrorContains(t, do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: n.id}).Err, want)
+			assert.ErrorContains(t, do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: n.id}).Err, want)
 		})
 	}
 }
@@ -101,6 +112,9 @@ func (n busyNode) visibleWork(t *testing.T) {
 		return ranked
 	}
 	assert.Empty(t, rank("empty"))
+	idle, err := n.cluster(t, testbed.DocumentedPolicy(t)).Idle(t.Context(), []string{n.id, "another"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"another"}, idle)
 	assert.Equal(t, []string{n.id}, rank("least_busy"))
 	t.Setenv("NOMAD_ALLOC_ID", n.allocID)
 	assert.Empty(t, rank("least_busy"), "the agent's own node")
@@ -124,38 +138,64 @@ func (n busyNode) workloadIdentity(t *testing.T) {
 }
 
 func (n busyNode) takenBack(t *testing.T) {
-	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "empty")
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: n.id}).Err)
 	node := readOnlyNode(t, cluster)
 	assert.True(t, node.Draining)
-	assert.Equal(t, &frozenMark, node.Mark)
+	assert.Equal(t, &markWithTerms, node.Mark)
 	assert.Equal(t, "42", node.MachineID)
-	assert.True(t, do(t, cluster, policy, removal.Task{Action: removal.Inspect, NodeID: n.id, WhileDraining: true}).Busy)
+	assert.True(t, n.inspect(t, cluster).Has(removal.Wanted, removal.Batch))
 
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Release, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Release, NodeID: n.id}).Err)
 	node = readOnlyNode(t, cluster)
 	assert.True(t, node.Selectable)
 	assert.Nil(t, node.Mark)
 	assert.Equal(t, n.allocID, n.nomad.AwaitRunning(t, "work", 1)[0].ID)
 }
 
+func (n busyNode) paused(t *testing.T) {
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: n.id, Deadline: time.Hour}).Err)
+	assert.Equal(t, time.Hour, readOnlyNode(t, cluster).DrainDeadline)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.LiftDeadline, NodeID: n.id}).Err)
+	lifted, _, err := n.nomad.Admin.Nodes().Info(n.id, nil)
+	require.NoError(t, err)
+	assert.Zero(t, lifted.DrainStrategy.Deadline)
+	assert.True(t, lifted.DrainStrategy.ForceDeadline.IsZero())
+
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Pause, NodeID: n.id}).Err)
+	node, want := readOnlyNode(t, cluster), markWithTerms
+	want.Waiting = true
+	assert.Equal(t, &want, node.Mark)
+	assert.False(t, node.Eligible || node.Draining)
+	assert.Equal(t, []removal.Allocation{{ID: n.allocID, Kind: removal.Batch, Phase: removal.Wanted, StopsWithin: 10 * time.Minute}}, n.inspect(t, cluster).Allocations)
+}
+
+func (n busyNode) purged(t *testing.T) {
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
+	assert.Zero(t, n.inspect(t, cluster).JobStoppedAt)
+	_, _, err := n.nomad.Admin.Jobs().Deregister("web", false, nil)
+	require.NoError(t, err)
+	before := time.Now()
+	_, _, err = n.nomad.Admin.Jobs().Deregister("work", true, &api.WriteOptions{Namespace: "team-a"})
+	require.NoError(t, err)
+	after := time.Now()
+	assert.WithinRange(t, n.inspect(t, cluster).JobStoppedAt, before, after)
+}
+
 func (n busyNode) forcedDrain(t *testing.T) {
-	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "least_busy")
-	policy.DrainDeadline = -1
-	inspect := removal.Task{Action: removal.Inspect, NodeID: n.id}
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
 	release := n.nomad.Hold(t, "work", "worker")
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: n.id, Deadline: -1}).Err)
 	awaitDrained(t, cluster)
-	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark, "the intent outlives the drain")
-	assert.True(t, do(t, cluster, policy, inspect).Busy)
+	assert.Equal(t, &markWithTerms, readOnlyNode(t, cluster).Mark, "the intent outlives the drain")
+	assert.True(t, n.inspect(t, cluster).Has(removal.Stopping, removal.Batch))
 
 	release()
 	n.nomad.AwaitRunning(t, "work", 0)
-	inspected := do(t, cluster, policy, inspect)
-	assert.NoError(t, inspected.Err)
-	assert.False(t, inspected.Busy)
+	assert.False(t, n.inspect(t, cluster).Has(removal.Lost, removal.Batch))
 
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Release, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Release, NodeID: n.id}).Err)
 	node := readOnlyNode(t, cluster)
 	assert.True(t, node.Selectable)
 	assert.True(t, node.Mark == nil || node.Mark.Keep, "a later cordon would pass for our finished drain")
@@ -164,7 +204,7 @@ func (n busyNode) forcedDrain(t *testing.T) {
 // This is the usual order of a scale-in: a job shrinks, and its node is chosen
 // while the task is still shutting down.
 func (n busyNode) forgottenDrain(t *testing.T) {
-	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "least_busy")
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
 	job := testbed.Job{Name: "web", Count: 1, CPU: 100}
 	n.nomad.Run(t, job)
 	id := n.nomad.AwaitRunning(t, "web", 1)[0].ID
@@ -178,27 +218,17 @@ func (n busyNode) forgottenDrain(t *testing.T) {
 		}
 		return err
 	})
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
-
-	deadline := func() time.Time {
-		node, _, err := n.nomad.Admin.Nodes().Info(n.id, nil)
-		require.NoError(t, err)
-		require.NotNil(t, node.DrainStrategy)
-		return node.DrainStrategy.ForceDeadline
-	}
-	resubmit, before := removal.Task{Action: removal.Resubmit, NodeID: n.id, Mark: frozenMark}, deadline()
-	require.NoError(t, do(t, cluster, policy, resubmit).Err)
-	assert.Equal(t, before, deadline(), "a drain with work left keeps its deadline")
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: n.id}).Err)
 
 	release()
 	n.nomad.AwaitRunning(t, "web", 0)
-	require.NoError(t, do(t, cluster, policy, resubmit).Err)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Resubmit, NodeID: n.id}).Err)
 	awaitDrained(t, cluster)
-	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark)
+	assert.Equal(t, &markWithTerms, readOnlyNode(t, cluster).Mark)
 }
 
 func (n busyNode) cordons(t *testing.T) {
-	cluster, policy := n.cluster(t, testbed.DocumentedPolicy(t)), policyOf(t, "least_busy")
+	cluster := n.cluster(t, testbed.DocumentedPolicy(t))
 	reopenAndCordon := func() {
 		for _, eligible := range []bool{true, false} {
 			_, err := n.nomad.Admin.Nodes().ToggleEligibility(n.id, eligible, nil)
@@ -206,9 +236,9 @@ func (n busyNode) cordons(t *testing.T) {
 		}
 	}
 	reopenAndCordon()
-	require.NoError(t, do(t, cluster, policy, removal.Task{Action: removal.Drain, NodeID: n.id, Mark: frozenMark}).Err)
+	require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: n.id}).Err)
 	awaitDrained(t, cluster)
-	assert.Equal(t, &frozenMark, readOnlyNode(t, cluster).Mark)
+	assert.Equal(t, &markWithTerms, readOnlyNode(t, cluster).Mark)
 
 	reopenAndCordon()
 	assert.Nil(t, readOnlyNode(t, cluster).Mark)

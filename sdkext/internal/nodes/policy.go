@@ -4,12 +4,12 @@ import (
 	"errors"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 	"github.com/hashicorp/nomad-autoscaler/sdk/helper/scaleutils"
 	"github.com/hashicorp/nomad-autoscaler/sdk/helper/scaleutils/nodepool"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 )
 
@@ -23,30 +23,32 @@ var Keys = []string{
 
 // Policy is what a target block says about nodes.
 type Policy struct {
-	// DrainDeadline is zero for none, and negative to stop all work at once.
-	DrainDeadline time.Duration
-	Purge         bool
-	Selector      string
+	Drain    inventory.DrainTerms
+	Selector string
 
-	pool             nodepool.ClusterNodePoolIdentifier
-	filter           *scaleutils.NodeFilterOptions
-	ignoreSystemJobs bool
-	takeCordoned     bool
+	pool         nodepool.ClusterNodePoolIdentifier
+	filter       *scaleutils.NodeFilterOptions
+	takeCordoned bool
 }
 
-// ParsePolicy reads a target block, with the stock targets' defaults.
+// ParsePolicy reads a target block, with the stock targets' defaults but for the deadline.
 func ParsePolicy(block map[string]string) (*Policy, error) {
 	b := settings.New(block, map[string]string{scaleutils.XNodeFilterOptionIgnoreIneligible: "true"})
 	p := &Policy{
-		DrainDeadline: b.Duration(sdk.TargetConfigKeyDrainDeadline, scaleutils.DefaultDrainDeadline, math.MinInt64),
-		Purge:         b.Bool(sdk.TargetConfigKeyNodePurge),
+		Drain: inventory.DrainTerms{
+			Deadline:         b.Duration(sdk.TargetConfigKeyDrainDeadline, 0, math.MinInt64),
+			DeadlineSet:      b.String(sdk.TargetConfigKeyDrainDeadline) != "",
+			IgnoreSystemJobs: b.Bool(sdk.TargetConfigKeyIgnoreSystemJobs),
+			Purge:            b.Bool(sdk.TargetConfigKeyNodePurge),
+		},
 		Selector: b.Keyword(sdk.TargetConfigNodeSelectorStrategy, sdk.TargetNodeSelectorStrategyLeastBusy,
 			sdk.TargetNodeSelectorStrategyLeastBusy, sdk.TargetNodeSelectorStrategyNewestCreateIndex,
 			sdk.TargetNodeSelectorStrategyOldestCreateIndex, sdk.TargetNodeSelectorStrategyEmpty,
 			sdk.TargetNodeSelectorStrategyEmptyIgnoreSystemJobs),
-		ignoreSystemJobs: b.Bool(sdk.TargetConfigKeyIgnoreSystemJobs),
-		takeCordoned:     b.Bool(scaleutils.XNodeFilterOptionIgnoreIneligible),
+		takeCordoned: b.Bool(scaleutils.XNodeFilterOptionIgnoreIneligible),
 	}
+
+	p.Drain.OnlyEmpty = p.Selector == sdk.TargetNodeSelectorStrategyEmpty || p.Selector == sdk.TargetNodeSelectorStrategyEmptyIgnoreSystemJobs
 
 	var err error
 	if p.pool, err = nodepool.NewClusterNodePoolIdentifier(block); err != nil {
@@ -58,9 +60,4 @@ func ParsePolicy(block map[string]string) (*Policy, error) {
 	}
 	p.filter, err = scaleutils.NewNodeFilterOptions(filter)
 	return p, errors.Join(b.Err(), err)
-}
-
-// OnlyEmpty reports whether the selector takes only nodes that hold no work.
-func (p *Policy) OnlyEmpty() bool {
-	return p.Selector == sdk.TargetNodeSelectorStrategyEmpty || p.Selector == sdk.TargetNodeSelectorStrategyEmptyIgnoreSystemJobs
 }

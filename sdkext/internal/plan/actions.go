@@ -46,16 +46,30 @@ func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) bool {
 
 func (p *pass) reduce(r *inventory.Reduction) bool {
 	r.Pool.Writes.BeginReduction(p.host.Now(), r)
+	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), Lower: r.Lower}
+	var termination *removal.Termination
 	if !r.Lower {
-		p.removals.Sending(p.host.Now(), r.Members)
+		termination = p.removals.Terminate(p.host.Now(), r.Members)
+		step.LastLook = termination.Look
 	}
 	p.publish()
-
-	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), Lower: r.Lower}
 	p.host.Do(step)
 
 	now := p.host.Now()
-	p.note(now, r.Pool.Writes.EndReduction(now, r, step.Err))
+	if step.Unsent {
+		r.Cancel()
+		termination.Unsent(now, step.Err)
+		return true
+	}
+	var kept []*inventory.Member
+	if !r.Lower {
+		r.Members, kept = termination.Outcome(now)
+	}
+	report := r.Pool.Writes.EndReduction(now, r, step.Err)
+	if len(kept) > 0 {
+		r.CutShort(kept)
+	}
+	p.note(now, report)
 	if step.Err == nil {
 		if !r.Lower {
 			p.note(now, p.removals.Terminated(r.Pool, r.Members))
@@ -115,7 +129,11 @@ func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Mem
 		step.NodeIDs = append(step.NodeIDs, m.Node.ID)
 	}
 	if p.host.Do(step); step.Err != nil {
-		p.events.Once("rank", step.Err.Error(), event.RankFailed{Err: step.Err})
+		// The error may name another node each time.
+		p.events.Once("rank", "failed", event.RankFailed{Err: step.Err})
+		p.rankFailure = "cannot choose nodes to drain: " + step.Err.Error()
+	} else {
+		p.events.Ended("rank")
 	}
 	return placement.Victims(p.situation(now), placement.Ranked(candidates, placement.Ranking{
 		NodeIDs: step.Ranked, Idle: step.Idle, TakeCordoned: p.goal.ScalingIn,

@@ -12,6 +12,7 @@ func conditions(now time.Time, g *Group) []event.Condition {
 	var all []event.Condition
 	all = append(all, g.inventory.Claims.Conditions()...)
 	all = append(all, unevenAtMax(g.inventory)...)
+	all = append(all, g.removals.Conditions()...)
 	all = append(all, g.inventory.Usability.Conditions(g.inventory)...)
 	all = append(all, g.inventory.LeftBehind.Conditions(now, g.inventory)...)
 	all = append(all, g.goal.Conditions()...)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -37,7 +38,7 @@ func obstacle(now time.Time, g *Group, demanded int) string {
 func (p *pass) preview(count int) {
 	plan := strings.Join(p.actionsFor(count), "; ")
 	if plan == "" {
-		plan = "nothing: " + obstacle(p.host.Now(), p.Group, count)
+		plan = "nothing: " + cmp.Or(p.rankFailure, obstacle(p.host.Now(), p.Group, count))
 	}
 	p.events.Once("preview", fmt.Sprint(count, plan), event.DryRunPlan{Count: count, Plan: plan})
 }

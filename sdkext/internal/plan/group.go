@@ -32,14 +32,10 @@ type Config struct {
 	WaitForJoin bool
 	JoinTimeout inventory.JoinTimeout
 	// IdleFirst is set if a scale-in takes a node without work before any with work.
-	IdleFirst bool
-	// DrainDeadline is zero if drains may take for ever.
-	DrainDeadline     time.Duration
+	IdleFirst         bool
+	Drain             inventory.DrainTerms
 	ReturnToPreferred bool
 	QuotaPriority     int
-	// OnlyEmpty is set if a victim that turns out to hold work is let go.
-	OnlyEmpty bool
-	Purge     bool
 }
 
 // Group is the state of what one policy scales.
@@ -79,8 +75,8 @@ func (g *Group) Configure(c Config) {
 		LaunchTimeout: c.LaunchTimeout, JoinTimeout: c.JoinTimeout.After, QuotaPriority: c.QuotaPriority,
 	}
 	g.removals.Config = removal.Config{
-		Group: c.Name, DrainDeadline: c.DrainDeadline, JoinTimeout: c.JoinTimeout,
-		GoalTTL: c.GoalTTL, BackoffMax: c.Backoff.Max, OnlyEmpty: c.OnlyEmpty, Purge: c.Purge,
+		Group: c.Name, Drain: c.Drain, JoinTimeout: c.JoinTimeout,
+		GoalTTL: c.GoalTTL, BackoffMax: c.Backoff.Max,
 	}
 	for _, p := range g.inventory.Configure(c.Pools, c.LaunchTimeout) {
 		// Machines that left with their pool were not lost, so nothing replaces them.
@@ -110,6 +106,7 @@ func (g *Group) situation(now time.Time) placement.Situation {
 // atRest reports whether the group has its goal in joined nodes, and nothing under way.
 func (g *Group) atRest() bool {
 	t, nomad := g.inventory.Tally(), &g.inventory.Nomad
-	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !g.inventory.Writing() &&
+	waiting, _ := g.removals.Waiting()
+	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !waiting && !g.inventory.Writing() &&
 		t.Joined == t.Pursued() && t.Joined == g.goal.Count
 }

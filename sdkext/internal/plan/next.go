@@ -25,29 +25,29 @@ func (p *pass) act() bool {
 		}
 	}
 	if l := p.takeIns.next(now, p.inventory); l != nil && active {
-		return p.refresh(false, l.Pool) || p.takeIn(l)
+		return p.refreshPool(l.Pool) || p.takeIn(l)
 	}
 	// Requests are withdrawn before anything is drained or asked of another pool.
 	if r := p.nextReduction(now, active); r != nil {
-		return p.refresh(true, r.Pool) || p.reduce(r)
+		return p.refreshPool(r.Pool) || p.reduce(r)
 	}
 	if tasks := p.removals.Tasks(now); len(tasks) > 0 {
-		return p.refresh(true, nil) || p.doNodeTasks(tasks)
+		return p.refreshNomad() || p.doNodeTasks(tasks)
 	}
 	if !active {
 		return false
 	}
 	if l := placement.Grow(now, p.situation(now)); l != nil {
-		return p.refresh(false, l.Pool) || p.launch(l)
+		return p.refreshPool(l.Pool) || p.launch(l)
 	}
 	if probe, l := p.nextProbe(now); l != nil {
-		return p.refresh(false, l.Pool) || p.probe(probe, l)
+		return p.refreshPool(l.Pool) || p.probe(probe, l)
 	}
 	if units, candidates := p.nextScaleIn(now); units > 0 {
 		return p.scaleIn(now, units, candidates)
 	}
 	if l := p.nextReturn(now); l != nil {
-		return p.refresh(false, l.Pool) || p.launchAhead(l)
+		return p.refreshPool(l.Pool) || p.launchAhead(l)
 	}
 	return false
 }
@@ -79,7 +79,7 @@ func (g *Group) nextReduction(now time.Time, active bool) *inventory.Reduction {
 		if !active {
 			w.Unnamed = 0
 		}
-		if r := placement.Reduce(p, append(ending, w.Members...), w.Unnamed); r != nil {
+		if r := placement.Reduce(p, g.removals.WithoutKept(now, append(ending, w.Members...)), w.Unnamed); r != nil {
 			return r
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
@@ -19,6 +20,8 @@ type pass struct {
 	// had when it came.
 	demand *goal.Demand
 	count  int
+	// rankFailure is set if the node selector could not choose.
+	rankFailure string
 }
 
 // Pass reads, answers the agent, and acts until there is nothing more to do. It
@@ -52,7 +55,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 	wait := watchUneven(g.inventory, host.Mode(), g.rest(host.Now(), host.Mode()))
 	p.publish()
 	if p.demand != nil {
-		p.answerScale(obstacle(host.Now(), g, p.demand.Count))
+		p.answerScale(cmp.Or(p.rankFailure, obstacle(host.Now(), g, p.demand.Count)))
 	}
 	return wait
 }
@@ -130,10 +133,11 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 	}
 	g.holds.Renew(now)
 
+	_, onlyWaiting := g.removals.Waiting()
 	switch t := g.inventory.Tally(); {
 	case mode == DryRun:
 		return 0
-	case !g.Finished():
+	case !g.Finished() && (mode != Active || !onlyWaiting):
 		return inventory.PollInterval
 	case mode != Active || !g.started:
 		return 0

@@ -73,23 +73,22 @@ func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	g.observe(r.host.Now(), step.Pools)
 }
 
-// refresh reads again whatever a write rests on and is too old: Nomad if it
-// needs that, and the pool unless it is nil. It reports whether it did, in
-// which case the write must be planned anew.
-func (r reader) refresh(needsNomad bool, p *inventory.Pool) bool {
-	now, nomad := r.host.Now(), &r.group.inventory.Nomad
-	staleNomad := needsNomad && now.Sub(nomad.At) > maxReadAge
-	switch {
-	case p == nil && staleNomad:
-		r.read(true, nil, false)
-	case p != nil && (staleNomad || now.Sub(r.freshAt[p]) > maxReadAge):
-		r.read(staleNomad, []*inventory.Pool{p}, true)
-		// A pool that is slow to read must not outdate Nomad's reading for ever.
-		if needsNomad {
-			nomad.At = r.host.Now()
-		}
-	default:
-		return false
+// refreshPool reads a pool again if a write would rest on too old a reading. It
+// reports whether it did, in which case the write must be planned anew. Nomad is
+// not read here: a termination has its own last look, after all calls to the cloud.
+func (r reader) refreshPool(p *inventory.Pool) bool {
+	stale := r.host.Now().Sub(r.freshAt[p]) > maxReadAge
+	if stale {
+		r.read(false, []*inventory.Pool{p}, true)
 	}
-	return true
+	return stale
+}
+
+// refreshNomad does the same ahead of a change to nodes.
+func (r reader) refreshNomad() bool {
+	stale := r.host.Now().Sub(r.group.inventory.Nomad.At) > maxReadAge
+	if stale {
+		r.read(true, nil, false)
+	}
+	return stale
 }

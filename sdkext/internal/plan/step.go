@@ -117,8 +117,13 @@ type Remove struct {
 	Removal provider.Removal
 	// Lower is set to withdraw by size, and unset to terminate the members.
 	Lower bool
+	// LastLook is set for a termination. The host reads Nomad for it straight
+	// before the call, and whenever the provider asks.
+	LastLook *removal.LastLook
 
-	Err error
+	// Unsent is set if the first look failed or kept a member.
+	Unsent bool
+	Err    error
 }
 
 // Tidy lets a pool undo what its writes left behind.

@@ -31,7 +31,7 @@ func TestEachVictimGoesAsSoonAsItsOwnDrainIsDone(t *testing.T) {
 		s.addMIG(fakegce.MIGConfig{Size: 5})
 		slow := s.nomad.Nodes()[0]
 		s.nomad.Place(slow.ID, longBatch)
-		policy := s.run(zonal(merged(oldestFirst, ignoreDrain)))
+		policy := s.run(zonal(merged(oldestFirst, ignoreDrain, keys{"node_drain_deadline": "1h"})))
 		s.demand.set(2)
 		s.within(time.Minute, "the quick two are gone", func() bool { return s.machines() == 3 })
 		assert.True(s, s.alive(slow))
@@ -53,10 +53,10 @@ func TestGrowthTakesBackOurDrainsAndNoOperators(t *testing.T) {
 		operators := s.nomad.Nodes()[4]
 		s.nomad.Drain(operators.ID, api.DrainSpec{}, keys{"message": "maintenance"})
 		s.run(zonal(ignoreDrain))
-		s.demand.set(3)
-		s.within(time.Minute, "two more drain", func() bool { return len(s.nodes(draining)) == 3 })
+		s.demand.set(2)
+		s.within(time.Minute, "two more drain", func() bool { return len(s.nodes(cordoned)) == 3 })
 
-		s.demand.set(5)
+		s.demand.set(4)
 		s.within(2*interval, "ours are back", func() bool { return s.joined() == 4 })
 		assert.Equal(s, operators.ID, s.nodes(draining)[0].ID)
 		s.wait(20 * time.Minute)

@@ -76,3 +76,10 @@ type NodeUnidentified struct{ NodeID, Name string }
 func (e NodeUnidentified) Line() Line {
 	return line(Warn, "skipping a node that does not name a machine of this cloud", "node_id", e.NodeID, "node", e.Name)
 }
+
+// NodesUnidentified stands for more of them than are worth a line each.
+type NodesUnidentified struct{ Count int }
+
+func (e NodesUnidentified) Line() Line {
+	return line(Warn, "skipping many nodes that do not name a machine of this cloud", "count", e.Count)
+}

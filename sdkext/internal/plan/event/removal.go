@@ -42,7 +42,7 @@ func (e MachineLeftPool) Line() Line {
 	return line(Warn, "keeping a node whose machine has left the pool or was replaced", "node_id", e.NodeID, "machine", e.Machine)
 }
 
-// NodeCallFailed is the first of a run of failed calls about one node.
+// NodeCallFailed is the first of a run of failed calls of one kind, whichever nodes they are about.
 type NodeCallFailed struct {
 	NodeID string
 	Err    error
@@ -84,3 +84,10 @@ type SizeLowered struct {
 }
 
 func (e SizeLowered) Line() Line { return line(Debug, "lowered size", "pool", e.Pool, "size", e.Size) }
+
+// LastLookFailed puts off a termination.
+type LastLookFailed struct{ Err error }
+
+func (e LastLookFailed) Line() Line {
+	return line(Warn, "not terminating machines while Nomad cannot confirm that they are empty", "error", e.Err.Error())
+}

@@ -22,10 +22,16 @@ type Node struct {
 	Cordoned bool
 	// Selectable is set if a scale-in may choose the node.
 	Selectable bool
-	// Mark is set if the node's latest drain is ours and was not cancelled.
+	// Mark is set if the node's latest drain is ours, and nobody else cancelled it.
 	Mark *Mark
-	// Version changes whenever the node does.
-	Version uint64
+	// SelfDrained is set if its latest drain is its client's own, on shutting down.
+	SelfDrained bool
+	// DrainStarted is when its latest drain began, by Nomad's clock, and
+	// DrainDeadline what a running one allows.
+	DrainStarted  time.Time
+	DrainDeadline time.Duration
+	// Created orders the nodes by age, and Version changes whenever the node does.
+	Created, Version uint64
 }
 
 // Mark is the intent that a drain carries, so that another process can finish it.
@@ -34,9 +40,26 @@ type Mark struct {
 	MemberID, MachineID string
 	// Keep is set if the drain is being undone.
 	Keep bool
+	// Waiting is set if we cancelled the drain, to go on when batch work has ended.
+	Waiting bool
 	// WasEligible is unset if an operator had already cordoned the node.
 	WasEligible bool
 	At          time.Time
+	// Terms is nil in a mark of the first release.
+	Terms *DrainTerms
+}
+
+// DrainTerms are the keys of the policy that asked for a removal. Another policy
+// of the same group may have others.
+type DrainTerms struct {
+	// Deadline counts only if DeadlineSet. It is zero for none, and negative to
+	// stop all work at once.
+	Deadline    time.Duration
+	DeadlineSet bool
+	// OnlyEmpty is set if a victim that turns out to hold work is let go.
+	OnlyEmpty        bool
+	IgnoreSystemJobs bool
+	Purge            bool
 }
 
 // NomadReading is the answer of Nomad.
@@ -68,6 +91,9 @@ type Nomad struct {
 
 // Node gives the node with the ID, or nil.
 func (n *Nomad) Node(id string) *Node { return n.byID[id] }
+
+// namedUnidentified is how many such nodes get a line each. More have one cause.
+const namedUnidentified = 10
 
 // ObserveNomad takes in the state of the nodes.
 func (v *Inventory) ObserveNomad(r NomadReading) {
@@ -101,7 +127,9 @@ func (v *Inventory) ObserveNomad(r NomadReading) {
 			unidentified[n.ID] = event.NodeUnidentified{NodeID: n.ID, Name: n.Name}
 		}
 	}
-	nomad.Unidentified = len(unidentified)
+	if nomad.Unidentified = len(unidentified); nomad.Unidentified > namedUnidentified {
+		unidentified = map[string]event.Event{"many": event.NodesUnidentified{Count: nomad.Unidentified}}
+	}
 	v.events.Standing("unidentified nodes", unidentified)
 	for _, p := range v.Pools {
 		p.recheck = p.recheck || changed

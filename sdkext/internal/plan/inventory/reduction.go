@@ -18,6 +18,9 @@ type Reduction struct {
 	Lower bool
 	// Size is the pool's size afterwards.
 	Size int
+
+	// replaced is the abandoned write whose place it took, if any.
+	replaced *Write
 }
 
 // Removal gives the reduction as a provider takes it.
@@ -39,7 +42,28 @@ func (ws *Writes) BeginReduction(now time.Time, r *Reduction) {
 		}
 		slices.Sort(w.Members)
 	}
-	ws.Last = w
+	r.replaced, ws.Last = ws.Last, w
+}
+
+// Cancel forgets a reduction that was recorded and then not sent.
+func (r *Reduction) Cancel() { r.Pool.Writes.Last = r.replaced }
+
+// CutShort follows EndReduction if members were taken out of the termination
+// on the way. The provider may have stopped there, so the rest is in doubt.
+func (r *Reduction) CutShort(kept []*Member) {
+	w := r.Pool.Writes.Last
+	w.Members = slices.DeleteFunc(slices.Clone(w.Members), func(id string) bool {
+		return slices.ContainsFunc(kept, func(m *Member) bool { return m.ID == id })
+	})
+	if w.To < w.From {
+		w.To = w.From
+		for _, id := range w.Members {
+			w.To = max(0, w.To-r.Pool.Member(id).Weight)
+		}
+	}
+	if w.State == accepted {
+		w.State = doubtful
+	}
 }
 
 // EndReduction takes in the answer. A failed reduction is planned anew from a

@@ -150,6 +150,12 @@ func newDonor(p *inventory.Pool, withdrawn Withdrawal) *donor {
 		for _, m := range withdrawn.Members {
 			d.zoneLoads[m.Offering.Zone]--
 		}
+		// The victims of an earlier scale-in may still wait for batch work.
+		for _, m := range p.Members {
+			if m.Standing() == inventory.Draining {
+				d.zoneLoads[m.Offering.Zone] -= m.Weight
+			}
+		}
 	}
 	return d
 }

@@ -40,19 +40,22 @@ const (
 //
 //	state        task     leads to
 //	chosen       Drain    draining, once Nomad has taken the drain
-//	draining     Inspect  drained, once the drain is over and no work is left
+//	draining     Inspect  drained, once the drain is over and no work is left;
+//	                      waiting, for batch work or for a silent or restarting client
+//	waiting      Inspect  draining, by a new drain if the last was cancelled or replaced
 //	drained               terminating, once the cloud shows it; draining, if the node changes
 //	terminating           gone, once the cloud no longer lists the machine
 //	gone         Purge    finished
 //	releasing    Release  finished, with the node back at work
 //
-// Any of the first three leads to releasing if the removal is given up, and to
+// Any of the first four leads to releasing if the removal is given up, and to
 // finished if someone else takes over the node.
 type state int
 
 const (
 	chosen state = iota
 	draining
+	waiting
 	drained
 	terminating
 	gone
@@ -69,11 +72,13 @@ type removal struct {
 	reason Reason
 	weight int
 	state  state
-	calls  inventory.Retry
+	drain  drain
+	// calls paces the tasks after one has failed, and failing is which.
+	calls   inventory.Retry
+	failing Action
+	// changed is set if we may have changed the node since it was last read.
+	changed bool
 
-	// checked is set once a node chosen as empty has been seen to be so under its drain.
-	checked       bool
-	resubmittedAt time.Time
 	// emptyAt is the version of the node that was last seen to hold no work.
 	emptyAt uint64
 	// waitingSince is when it last had any other reason to wait than being stranded.
@@ -86,36 +91,57 @@ type removal struct {
 
 func (r *removal) node() *inventory.Node { return r.group.inventory.Nomad.Node(r.nodeID) }
 
-// machine gives the member that the removal is about, if it is still that machine.
+// machine gives the member that the removal is about, if it is still that
+// machine. One that moved when its pool was renamed is found in its new pool.
 func (r *removal) machine() (*inventory.Pool, *inventory.Member) {
 	p := r.group.inventory.PoolByID(r.mark.PoolID)
-	if p == nil {
-		return nil, nil
-	}
-	if m := p.Member(r.mark.MemberID); m != nil && m.State != provider.Gone &&
-		(m.MachineID == r.mark.MachineID || m.State == provider.Leaving) {
+	if m := memberOf(p, r.mark); m != nil {
 		return p, m
+	}
+	for _, other := range r.group.inventory.Pools {
+		if m := memberOf(other, r.mark); m != nil && m.MachineID == r.mark.MachineID {
+			return other, m
+		}
 	}
 	return p, nil
 }
 
-// marks reports whether the node is still out of work under this removal's drain.
-func (r *removal) marks(n *inventory.Node) bool {
-	return n != nil && n.Mark != nil && n.Mark.At.Equal(r.mark.At) && !n.Eligible
+func memberOf(p *inventory.Pool, mark inventory.Mark) *inventory.Member {
+	if p == nil {
+		return nil
+	}
+	m := p.Member(mark.MemberID)
+	if m == nil || m.State == provider.Gone || m.MachineID != mark.MachineID && m.State != provider.Leaving {
+		return nil
+	}
+	return m
 }
+
+// marks reports whether the node is still out of work under this removal's drain.
+func (r *removal) marks(n *inventory.Node) bool { return n != nil && marked(n, r.mark.At) }
+
+func marked(n *inventory.Node, at time.Time) bool {
+	return n.Mark != nil && n.Mark.At.Equal(at) && !n.Eligible
+}
+
+// selfDrained reports whether the node's client has drained itself on shutting
+// down. That replaces our mark, but is nobody's wish to keep the node.
+func selfDrained(n *inventory.Node) bool { return n.SelfDrained && !n.Eligible }
 
 // follow moves the removal on by the latest readings. It gives the units that
 // stay in the group, if it is given up.
-func (r *removal) follow(now time.Time, othersDraining bool) (kept int) {
+func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bool) (kept int) {
 	n := r.node()
-	p, m := r.machine()
-	marked := r.marks(n)
-
-	switch {
-	case n == nil:
+	if n == nil {
 		r.state = finished
+		return 0
+	}
+	r.changed = false
+	r.drain.follow(now, n)
+
+	switch p, m := r.machine(); {
 	case r.state == releasing:
-		if !marked && (n.Mark == nil || n.Eligible) {
+		if n.Mark == nil || n.Eligible {
 			r.state = finished
 		}
 	case p != nil && (!p.Readable() || p.Size.Outdated):
@@ -125,18 +151,38 @@ func (r *removal) follow(now time.Time, othersDraining bool) (kept int) {
 	case m.State == provider.Leaving:
 		r.state = terminating
 	case p.Writes.Last.Removes(m.ID):
-	case r.state == chosen && !marked:
-		if !n.Selectable || r.calls.Exhausted() {
-			return r.giveUp(finished, "the node could not be drained")
-		}
-	case !marked:
+	case r.state == chosen && !r.marks(n):
+		return r.followChosen(n)
+	case !r.marks(n) && !selfDrained(n):
 		return r.giveUp(finished, "someone else changed the node's drain or eligibility")
-	case r.state != drained || r.emptyAt != n.Version:
-		r.state, r.waitingSince = draining, now
-	default:
+	case nodes.shared(m.Member, n):
+		r.group.kept.note(now, m.ID, anotherNode)
+		// Nomad would place work on a dead node until it misses its heartbeats.
+		r.mark.WasEligible = r.mark.WasEligible && !nodes.superseded(n)
+		return r.giveUp(releasing, anotherNode)
+	case r.state == drained && r.emptyAt == n.Version:
 		return r.followDrained(now, m, othersDraining)
+	case !r.marks(n) || n.Mark.Waiting || !heard(n, m) && !n.Draining:
+		r.state, r.waitingSince = waiting, now
+	default:
+		if r.state == waiting {
+			r.drain.since = now
+		}
+		r.state, r.waitingSince = draining, now
 	}
 	return 0
+}
+
+func (r *removal) followChosen(n *inventory.Node) (kept int) {
+	switch {
+	case r.calls.Exhausted():
+		r.state = finished // The failure has been logged, once for all nodes.
+		return r.weight
+	case !n.Selectable:
+		return r.giveUp(finished, "the node could not be drained")
+	default:
+		return 0
+	}
 }
 
 func (r *removal) followDrained(now time.Time, m *inventory.Member, othersDraining bool) (kept int) {
@@ -150,10 +196,15 @@ func (r *removal) followDrained(now time.Time, m *inventory.Member, othersDraini
 		}
 	case othersDraining || !p.Writable(now) || !r.sentAt.IsZero() && p.Seen.NoRemoval == "" && now.Sub(r.sentAt) < inventory.WriteTimeout:
 		r.waitingSince = now
-	case now.Sub(r.waitingSince) > strandedAfter:
+	case r.waited(now) > strandedAfter:
 		return r.giveUp(releasing, "the machine cannot be removed safely")
 	}
 	return 0
+}
+
+// waited leaves out any time for which Nomad could not be read.
+func (r *removal) waited(now time.Time) time.Duration {
+	return now.Sub(inventory.Latest(r.waitingSince, r.group.inventory.Nomad.ReadableSince))
 }
 
 // followAbsent handles a node whose machine the pool no longer lists. "Already
@@ -165,10 +216,10 @@ func (r *removal) followAbsent(now time.Time, n *inventory.Node) {
 		r.state = finished
 	case !replaced && (n.Down || !r.sentAt.IsZero() || r.state == terminating || r.state == gone):
 		r.state = gone
-		if !r.group.Config.Purge {
+		if !r.drain.terms.Purge {
 			r.state = finished
 		}
-	case replaced || now.Sub(inventory.Latest(r.waitingSince, r.mark.At)) > strandedAfter:
+	case replaced || r.waited(now) > strandedAfter:
 		r.group.events.Add(event.MachineLeftPool{NodeID: r.nodeID, Machine: r.mark.MemberID})
 		r.state = releasing
 	}

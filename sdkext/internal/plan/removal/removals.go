@@ -13,13 +13,10 @@ import (
 type Config struct {
 	// Group is the name that drains are marked with.
 	Group string
-	// DrainDeadline is zero if drains may take for ever.
-	DrainDeadline       time.Duration
+	// Drain is for the removals that begin from now on.
+	Drain               inventory.DrainTerms
 	JoinTimeout         inventory.JoinTimeout
 	GoalTTL, BackoffMax time.Duration
-	// OnlyEmpty is set if a victim that turns out to hold work is let go.
-	OnlyEmpty bool
-	Purge     bool
 }
 
 // Removals are those of one group.
@@ -29,6 +26,7 @@ type Removals struct {
 	list     []*removal
 	byMember map[*inventory.Member]*removal
 	refused  refusedByCloud
+	kept     keptAtLastLook
 	// searched has the pools for which Nomad has been searched for our earlier drains.
 	searched map[*inventory.Pool]bool
 
@@ -39,15 +37,16 @@ type Removals struct {
 
 // New returns no removals. jitter gives numbers in [0, 1).
 func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) *Removals {
-	return &Removals{refused: newRefusedByCloud(), inventory: v, events: events, jitter: jitter}
+	return &Removals{refused: newRefusedByCloud(), kept: keptAtLastLook{}, inventory: v, events: events, jitter: jitter}
 }
 
 // Candidates lists the members that Nomad and the cloud would let go.
 func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
+	nodes := indexNodes(rs.inventory.Nomad.Nodes)
 	for m := range rs.inventory.Members {
-		if m.Pool.Readable() && rs.refused.allowsMember(now, m) && (m.Standing() == inventory.Running || m.Standing() == inventory.Uncounted && m.Unusable == inventory.Cordoned) &&
-
-			rs.byMember[m] == nil && !m.Keep && m.Node != nil && m.Node.Selectable {
+		inService := m.Standing() == inventory.Running || m.Standing() == inventory.Uncounted && m.Unusable == inventory.Cordoned
+		if inService && m.Pool.Readable() && rs.refused.allowsMember(now, m) &&
+			rs.byMember[m] == nil && !m.Keep && m.Node != nil && m.Node.Selectable && !nodes.shared(m.Member, m.Node) {
 			members = append(members, m)
 		}
 	}
@@ -56,11 +55,15 @@ func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
 
 // Begin starts the removal of the victims.
 func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Reason) {
+	terms := rs.Config.Drain
 	for _, m := range victims {
-		rs.list = append(rs.list, &removal{group: rs, nodeID: m.Node.ID, reason: reason, mark: inventory.Mark{
-			Group: rs.Config.Group, PoolID: m.Pool.ID, MemberID: m.ID, MachineID: m.MachineID,
-			WasEligible: m.Node.Eligible, At: now.Truncate(time.Second),
-		}})
+		rs.list = append(rs.list, &removal{
+			group: rs, nodeID: m.Node.ID, reason: reason, drain: newDrain(terms, now), waitingSince: now,
+			mark: inventory.Mark{
+				Group: rs.Config.Group, PoolID: m.Pool.ID, MemberID: m.ID, MachineID: m.MachineID,
+				WasEligible: m.Node.Eligible, At: now.Truncate(time.Second), Terms: &terms,
+			},
+		})
 	}
 	rs.link()
 }
@@ -70,15 +73,16 @@ func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Rea
 func (rs *Removals) Follow(now time.Time) (kept int) {
 	if nomad := &rs.inventory.Nomad; nomad.Readable && !nomad.Outdated {
 		rs.resume(now)
-		drainingIn := map[string]bool{}
+		nodes, drainingIn := indexNodes(nomad.Nodes), map[string]bool{}
 		for _, r := range rs.list {
 			drainingIn[r.mark.PoolID] = drainingIn[r.mark.PoolID] || r.state < drained
 		}
 		for _, r := range rs.list {
-			kept += r.follow(now, drainingIn[r.mark.PoolID])
+			kept += r.follow(now, nodes, drainingIn[r.mark.PoolID])
 		}
 	}
 	rs.refused.expire(now)
+	rs.kept.expire(now)
 	rs.link()
 	return kept
 }
@@ -91,7 +95,8 @@ func (rs *Removals) link() {
 	rs.list = slices.DeleteFunc(rs.list, func(r *removal) bool { return r.state == finished })
 	rs.byMember = make(map[*inventory.Member]*removal, len(rs.list))
 	for _, r := range rs.list {
-		if _, m := r.machine(); m != nil {
+		if p, m := r.machine(); m != nil {
+			r.mark.PoolID = p.ID
 			rs.byMember[m], r.weight = r, m.Weight
 			m.Followed, m.Draining = true, r.state != releasing
 		}
@@ -102,7 +107,7 @@ func (rs *Removals) link() {
 func (rs *Removals) Reversible() (members []*inventory.Member) {
 	for m := range rs.inventory.Members {
 		if r := rs.byMember[m]; r != nil && r.state <= drained && r.sentAt.IsZero() && r.mark.WasEligible &&
-			m.Node != nil && m.State == provider.Running {
+			m.Node != nil && !selfDrained(m.Node) && m.State == provider.Running {
 			members = append(members, m)
 		}
 	}
@@ -119,9 +124,26 @@ func (rs *Removals) TakeBack(m *inventory.Member) {
 // Any reports whether any node is still followed.
 func (rs *Removals) Any() bool { return len(rs.list) > 0 }
 
-// Draining reports whether any victim has yet to be terminated.
+// Draining reports whether any victim has yet to be terminated, apart from those
+// that wait, perhaps for hours, and those that the balance of zones ties to them.
 func (rs *Removals) Draining() bool {
-	return slices.ContainsFunc(rs.list, func(r *removal) bool { return r.state <= drained })
+	waitingIn := map[string]bool{}
+	for _, r := range rs.list {
+		waitingIn[r.mark.PoolID] = waitingIn[r.mark.PoolID] || r.state == waiting
+	}
+	return slices.ContainsFunc(rs.list, func(r *removal) bool {
+		return r.state < waiting || r.state == drained && !waitingIn[r.mark.PoolID]
+	})
+}
+
+// Waiting reports whether any removal waits for batch work or for its client,
+// and whether all do. The agent's evaluations are then often enough to look.
+func (rs *Removals) Waiting() (some, all bool) {
+	all = true
+	for _, r := range rs.list {
+		some, all = some || r.state == waiting, all && r.state == waiting && !r.changed
+	}
+	return some, some && all
 }
 
 // WaitsFor reports whether a removal needs the pool to be read to go on.
@@ -131,5 +153,5 @@ func (rs *Removals) WaitsFor(p *inventory.Pool) bool {
 
 // Finished reports whether the rest would happen without us.
 func (rs *Removals) Finished() bool {
-	return !slices.ContainsFunc(rs.list, func(r *removal) bool { return r.state != terminating || rs.Config.Purge })
+	return !slices.ContainsFunc(rs.list, func(r *removal) bool { return r.state != terminating || r.drain.terms.Purge })
 }

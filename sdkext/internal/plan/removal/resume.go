@@ -44,8 +44,15 @@ func (rs *Removals) resume(now time.Time) {
 // resumed gives the removal that the node's mark stands for, or nil if it is over.
 func resumed(now time.Time, rs *Removals, n inventory.Node) *removal {
 	r := &removal{group: rs, nodeID: n.ID, mark: *n.Mark, reason: Resumed, state: draining, waitingSince: now}
+	if r.mark.Terms == nil {
+		r.mark.Terms = new(rs.Config.Drain)
+	}
+	r.drain = newDrain(*r.mark.Terms, now)
+	if n.DrainStarted.Before(now) {
+		r.drain.since = n.DrainStarted
+	}
 	switch {
-	case n.Mark.Keep && !n.Draining && (n.Down || !n.Mark.WasEligible || now.Sub(n.Mark.At) > releaseMemory):
+	case n.Mark.Keep && !n.Draining && (n.Down || !n.Mark.WasEligible || now.Sub(n.Mark.At).Abs() > releaseMemory):
 		return nil
 	case n.Mark.Keep:
 		r.state = releasing

@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -8,39 +9,43 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
-const (
-	// drainGrace is how long past its deadline a drain may take to stop its tasks.
-	drainGrace = 10 * time.Minute
-	// firstResubmit is how long a drain runs before it is suspected of being stuck.
-	firstResubmit = 15 * time.Second
-)
-
 // Action is something to do to a Nomad node.
 type Action int
 
-// The actions.
+// The actions. Those that change a running drain leave any but ours alone.
 const (
+	// Inspect lists the work on the node.
+	Inspect Action = iota
 	// Drain starts a drain that carries the Mark.
-	Drain Action = iota
-	// Inspect looks for work on the node.
-	Inspect
+	Drain
 	// Resubmit makes Nomad look again at a running drain that has no work left.
 	Resubmit
+	// LiftDeadline lets a running drain take for ever.
+	LiftDeadline
+	// Pause cancels a running drain, and leaves the node ineligible and marked as waiting.
+	Pause
 	// Release ends the drain, and restores the eligibility that the Mark records.
 	Release
 	Purge
 )
 
+// subject is what the action's failures are logged under.
+func (a Action) subject() string {
+	return "node " + [...]string{"inspect", "drain", "resubmit", "lift", "pause", "release", "purge"}[a]
+}
+
 // Task is one action on one node, and its result once done.
 type Task struct {
 	Action Action
 	NodeID string
-	Mark   inventory.Mark
-	// WhileDraining makes Inspect overlook system jobs, which a drain stops last.
-	WhileDraining bool
+	// Mark always has its Terms.
+	Mark inventory.Mark
+	// Deadline is for Drain, and zero for none.
+	Deadline time.Duration
+	// First makes Inspect fill in all of Work, whatever it finds.
+	First bool
 
-	// Busy is what Inspect found.
-	Busy bool
+	Work Work
 	Err  error
 
 	removal *removal
@@ -53,7 +58,10 @@ func (rs *Removals) Tasks(now time.Time) (tasks []*Task) {
 	}
 	for _, r := range rs.list {
 		if action, due := r.action(now); due && r.calls.Due(now) {
-			tasks = append(tasks, &Task{Action: action, NodeID: r.nodeID, Mark: r.mark, WhileDraining: r.unchecked(), removal: r})
+			tasks = append(tasks, &Task{
+				Action: action, NodeID: r.nodeID, Mark: r.mark, removal: r,
+				Deadline: r.drain.deadline(), First: !r.drain.work.inspected(),
+			})
 		}
 	}
 	return tasks
@@ -62,12 +70,29 @@ func (rs *Removals) Tasks(now time.Time) (tasks []*Task) {
 // Done takes in the results of the tasks. It reports whether a drain began,
 // and gives the units of the removals that were given up.
 func (rs *Removals) Done(now time.Time, tasks []*Task) (began bool, kept int) {
+	worked := map[Action]bool{}
 	for _, task := range tasks {
-		if task.Action == Drain || task.Action == Release {
-			rs.inventory.Nomad.Outdated = true
+		r := task.removal
+		r.drain.next = Inspect
+		switch task.Action {
+		case Drain, LiftDeadline, Pause, Release:
+			rs.inventory.Nomad.Outdated, r.changed = true, true
+		case Resubmit:
+			r.drain.resubmittedAt = now
+		case Inspect, Purge:
 		}
-		began = began || task.Action == Drain && task.Err == nil
-		kept += task.removal.done(now, task)
+		if task.Err != nil {
+			r.failed(now, task)
+			continue
+		}
+		worked[task.Action] = true
+		began = began || task.Action == Drain && r.state == chosen
+		kept += r.done(now, task)
+	}
+	for action := range worked {
+		if !slices.ContainsFunc(rs.list, func(r *removal) bool { return r.calls.Faults > 0 && r.failing == action }) {
+			rs.events.Ended(action.subject())
+		}
 	}
 	rs.link()
 	return began, kept
@@ -76,15 +101,9 @@ func (rs *Removals) Done(now time.Time, tasks []*Task) (began bool, kept int) {
 func (r *removal) action(now time.Time) (action Action, due bool) {
 	switch r.state {
 	case chosen:
-		return Drain, true
-	case draining:
-		n := r.node()
-		if n.Draining && !r.unchecked() && !r.overdue(now) {
-			// The pause grows with the drain, which batch work may keep going for hours.
-			return Resubmit, now.Sub(inventory.Latest(r.resubmittedAt, r.mark.At)) >= max(firstResubmit, now.Sub(r.mark.At)/3)
-		}
-		over := n.Mark != nil && !n.Eligible && !n.Draining
-		return Inspect, over || r.unchecked() || r.overdue(now)
+		return r.drain.next, !r.changed
+	case draining, waiting:
+		return r.drain.next, r.drain.next != Inspect || !now.Before(r.drain.inspectAt)
 	case releasing:
 		return Release, true
 	case gone:
@@ -94,65 +113,70 @@ func (r *removal) action(now time.Time) (action Action, due bool) {
 	return 0, false
 }
 
-// unchecked reports whether a node that was chosen as empty has yet to be seen
-// so since it stopped taking work.
-func (r *removal) unchecked() bool { return r.group.Config.OnlyEmpty && !r.checked }
-
-func (r *removal) overdue(now time.Time) bool {
-	deadline := r.group.Config.DrainDeadline
-	return deadline != 0 && now.Sub(r.mark.At) > deadline+drainGrace
-}
-
 func (r *removal) done(now time.Time, task *Task) (kept int) {
-	if task.Action != Resubmit {
-		if task.Err != nil {
-			r.failed(now, task)
-			return 0
-		}
+	// An inspection comes before each try of another action, and is no proof of it.
+	if task.Action == r.failing {
 		r.calls = inventory.Retry{}
 	}
+	r.drain.sent(now, task.Action)
 	switch task.Action {
-	case Drain:
-		p, _ := r.machine()
-		r.state = draining
-		r.group.events.Add(event.DrainStarted{Pool: p.Name, NodeID: r.nodeID, Machine: r.mark.MemberID, Reason: string(r.reason)})
 	case Inspect:
-		kept = r.inspected(now, task.Busy)
-	case Resubmit:
-		r.resubmittedAt = now // If it failed, the next one will do.
+		return r.inspected(now, task.Work)
+	case Drain:
+		if p, _ := r.machine(); r.state == chosen && p != nil {
+			r.group.events.Add(event.DrainStarted{Pool: p.Name, NodeID: r.nodeID, Machine: r.mark.MemberID, Reason: string(r.reason)})
+		}
+		r.state = draining
+	case Pause:
+		r.state = waiting
 	case Release, Purge:
 		r.state = finished
+	case Resubmit, LiftDeadline:
 	}
-	return kept
+	return 0
 }
 
 func (r *removal) failed(now time.Time, task *Task) {
+	r.failing = task.Action
 	r.calls.Fail(now, refusal.From(task.Err)[0], r.group.jitter())
-	if r.calls.Faults == 1 {
-		r.group.events.Add(event.NodeCallFailed{NodeID: r.nodeID, Err: task.Err})
-	}
+	r.group.events.Once(task.Action.subject(), "failed", event.NodeCallFailed{NodeID: r.nodeID, Err: task.Err})
 	// Nomad collects dead nodes by itself in the end.
 	if task.Action == Purge && r.calls.Exhausted() {
 		r.state = finished
 	}
 }
 
-// inspected moves a removal on only if Nomad shows no work left. A drain reads
-// as complete while its tasks are still shutting down.
-func (r *removal) inspected(now time.Time, busy bool) (kept int) {
-	n := r.node()
-	over := r.marks(n) && !n.Draining
-	switch {
-	case r.unchecked() && busy:
-		kept = r.giveUp(releasing, "work was placed on the node after it was chosen as empty")
-	case r.unchecked():
-	case busy && r.overdue(now):
-		kept = r.giveUp(releasing, "work is still running long after the drain's deadline")
-	case !busy && (over || r.overdue(now)):
-		r.state, r.emptyAt, r.waitingSince = drained, n.Version, now
-	default:
-		r.calls.NotBefore = now.Add(inventory.PollInterval / 2)
+// inspected decides the removal's next step. A drain reads as complete while
+// its tasks are still shutting down, so only the work says when a node is empty.
+func (r *removal) inspected(now time.Time, found Work) (kept int) {
+	n, d := r.node(), &r.drain
+	_, m := r.machine()
+	d.work.update(now, found, heard(n, m))
+	d.pause(now, n)
+
+	if d.terms.OnlyEmpty && !d.checked && d.work.Has(Wanted, Service, Batch) {
+		const why = "work was placed on the node after it was chosen as empty"
+		if r.state == chosen && r.calls.Faults == 0 {
+			return r.giveUp(finished, why)
+		}
+		return r.giveUp(releasing, why)
 	}
-	r.checked = true
-	return kept
+	d.checked = r.state != chosen
+
+	switch {
+	case r.state == chosen:
+		d.next = Drain
+	case r.changed:
+	case n.Draining && r.marks(n):
+		d.next = d.whileRunning(now, n)
+	case n.Draining:
+	case selfDrained(n), r.marks(n) && n.Mark.Waiting:
+		d.next = d.whilePaused(now, heard(n, m))
+	case !r.marks(n):
+	case d.isEmpty(now):
+		r.state, r.emptyAt, r.waitingSince = drained, n.Version, now
+	case n.Ready && d.overdue(now):
+		return r.giveUp(releasing, "work is still running long after the drain's deadline")
+	}
+	return 0
 }

@@ -25,15 +25,6 @@ func (rs *Removals) Ending(now time.Time, p *inventory.Pool, includeNeverJoined 
 	return members, true
 }
 
-// Sending notes that the members' termination is about to be sent.
-func (rs *Removals) Sending(now time.Time, members []*inventory.Member) {
-	for _, m := range members {
-		if r := rs.byMember[m]; r != nil {
-			r.sentAt = now
-		}
-	}
-}
-
 // Terminated notes that the cloud has agreed to end the members. Machines that
 // never joined are a failure of their pool, which the report says.
 func (rs *Removals) Terminated(p *inventory.Pool, members []*inventory.Member) inventory.Report {

@@ -1,0 +1,33 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+)
+
+// terminate reads Nomad and calls the provider with nothing in between, and lets
+// the provider do the same before each further call.
+func (h host) terminate(ctx context.Context, step *plan.Remove) error {
+	cluster, policy := h.backend.cluster, h.policy.nodes
+	var mu sync.Mutex // A provider may make its calls at the same time.
+	removal := step.Removal
+	removal.LastLook = func(ctx context.Context, members []provider.Member) ([]provider.Member, error) {
+		view, err := cluster.LastLook(ctx, policy, step.LastLook.NodeIDs(members))
+		if err != nil {
+			return nil, fmt.Errorf("reading Nomad before a termination: %w", err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		return step.LastLook.Confirm(members, view), nil
+	}
+
+	confirmed, err := removal.Confirm(ctx, removal.Members)
+	if step.Unsent = err != nil || len(confirmed) < len(removal.Members); step.Unsent {
+		return err
+	}
+	return h.pools[step.Pool].Terminate(ctx, removal)
+}
