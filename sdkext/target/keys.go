@@ -15,6 +15,12 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/telemetry"
 )
 
+const (
+	keyQueryWait = "nomad_block-query-wait-time"
+	// inheritedQueryWait is what the agent gives every plugin when nobody has set it.
+	inheritedQueryWait = "5m0s"
+)
+
 func agentOnlyKeys(driver provider.Driver) []string {
 	return slices.Concat(driver.AgentKeys, ledger.Keys(), telemetry.Keys())
 }
@@ -23,6 +29,9 @@ func policyOnlyKeys() []string { return append([]string{keyDryRun}, nodes.Keys..
 
 func agentBlockWarnings(driver provider.Driver, block map[string]string) []settings.Warning {
 	warnings := ignoredKeys(driver, block, slices.Concat(agentOnlyKeys(driver), groupKeys, driver.PoolKeys))
+	if wait := block[keyQueryWait]; wait != "" && wait != inheritedQueryWait {
+		warnings = append(warnings, noEffect(keyQueryWait, "this plugin polls Nomad, and makes no blocking query"))
+	}
 	return misplaced(warnings, policyOnlyKeys(), "a policy's target block")
 }
 
@@ -40,12 +49,14 @@ func ignoredKeys(driver provider.Driver, block map[string]string, known []string
 	warnings := settings.Unknown(block, known)
 	for _, key := range slices.Sorted(maps.Keys(driver.NoEffect)) {
 		if _, set := block[key]; set && slices.Contains(known, key) {
-			warnings = append(warnings, settings.Warning{
-				Key: key, Harmless: true, Message: fmt.Sprintf("%q has no effect: %s", key, driver.NoEffect[key]),
-			})
+			warnings = append(warnings, noEffect(key, driver.NoEffect[key]))
 		}
 	}
 	return warnings
+}
+
+func noEffect(key, why string) settings.Warning {
+	return settings.Warning{Key: key, Harmless: true, Message: fmt.Sprintf("%q has no effect: %s", key, why)}
 }
 
 // misplaced rewords the warnings of keys that belong in another block.

@@ -3,6 +3,7 @@ package target
 import (
 	"testing"
 
+	"github.com/hashicorp/nomad-autoscaler/agent/config"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -32,4 +33,11 @@ func TestDryRunInTheAgentsBlockIsIgnoredAsTheLogSays(t *testing.T) {
 	parsed, err := parsePolicy(withAnOldKey, agent, map[string]string{"node_class": "a"})
 	require.NoError(t, err)
 	assert.False(t, parsed.dryRun)
+}
+
+func TestOnlyAQueryWaitThatSomeoneSetIsWarnedOf(t *testing.T) {
+	defaults, err := config.Default()
+	require.NoError(t, err)
+	assert.Empty(t, agentBlockWarnings(withAnOldKey, map[string]string{keyQueryWait: defaults.Nomad.BlockQueryWaitTime.String()}))
+	assert.Len(t, agentBlockWarnings(withAnOldKey, map[string]string{keyQueryWait: "1m"}), 1)
 }

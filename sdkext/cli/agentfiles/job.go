@@ -136,9 +136,9 @@ func (f *Files) joinParts(template *hclsyntax.TemplateExpr) *jobString {
 }
 
 // notRead notes a part of a job that could hold anything.
-func (f *Files) notRead(at Position, format string, args ...any) {
+func (f *Files) notRead(at Position, what string) {
 	f.agentUnread, f.policiesUnread = true, true
-	f.Findings.Add(Unchecked, at, format, args...)
+	f.Findings.Add(Unchecked, at, "%s", what)
 }
 
 func (f *Files) addTemplate(t jobTemplate) {
