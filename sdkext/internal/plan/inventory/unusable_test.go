@@ -1,0 +1,54 @@
+package inventory_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory/inventorytest"
+)
+
+func TestWhenAMachineCanTakeNoWork(t *testing.T) {
+	down := func(n *inventory.Node) { n.Ready, n.Down = false, true }
+	for name, c := range map[string]struct {
+		members string
+		change  func(*inventory.Node)
+		after   time.Duration
+		want    inventory.Unusable
+	}{
+		"cordoned":            {"joined", func(n *inventory.Node) { n.Eligible = false }, 0, inventory.Cordoned},
+		"down for a moment":   {"joined", down, time.Minute - time.Second, ""},
+		"down for a minute":   {"joined", down, time.Minute, inventory.NodeDown},
+		"disconnected":        {"joined", func(n *inventory.Node) { n.Ready = false }, time.Hour, ""},
+		"booting":             {"running joined", nil, inventorytest.LaunchTimeout - time.Second, ""},
+		"never joined":        {"running joined", nil, inventorytest.LaunchTimeout, inventory.NeverJoined},
+		"and nor have others": {"running running", nil, time.Hour, ""},
+	} {
+		g := inventorytest.New(inventorytest.Pool{Members: c.members})
+		g.Usability.Follow(g.Now, g.Inventory)
+		if c.change != nil {
+			c.change(g.Node("p1"))
+		}
+		for _, after := range []time.Duration{0, c.after} {
+			g.Read(after)
+			g.Usability.Follow(g.Now, g.Inventory)
+		}
+		assert.Equal(t, c.want, g.Member("p1").Unusable, name)
+	}
+}
+
+func TestANodeThatStartsOutIneligibleCountsUntilItHasBeenEligible(t *testing.T) {
+	g := inventorytest.New(inventorytest.Pool{Members: "running"})
+	g.Join("p1")
+	for i, step := range []struct {
+		eligible bool
+		count    int
+	}{{false, 1}, {true, 1}, {false, 0}, {true, 1}} {
+		g.Node("p1").Eligible = step.eligible
+		g.Read(time.Minute)
+		g.Usability.Follow(g.Now, g.Inventory)
+		assert.Equal(t, step.count, g.Tally().Count(), i)
+	}
+}

@@ -1,0 +1,115 @@
+package placement_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory/inventorytest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
+)
+
+type pools = []inventorytest.Pool
+
+func pool(name string, priority int, members string) inventorytest.Pool {
+	return inventorytest.Pool{PoolConfig: inventory.PoolConfig{Name: name, Priority: priority}, Members: members}
+}
+
+func bounded(p inventorytest.Pool, least, most int) inventorytest.Pool {
+	p.Min, p.Max = least, most
+	return p
+}
+
+func rebalancing(members string) inventorytest.Pool {
+	return inventorytest.Pool{Members: members, Seen: provider.Observation{Rebalances: []string{"a", "b"}}}
+}
+
+// situation has pools called "held" closed, and those called "tried" coming off hold.
+func situation(g *inventorytest.Group, goal int) placement.Situation {
+	return placement.Situation{
+		Inventory: g.Inventory, Goal: goal, Confirmed: goal, MayProbe: true,
+		Access: func(p *inventory.Pool) inventory.Access {
+			if p.Name == "held" {
+				return inventory.Access{ClosedBy: &refusal.Hold{}}
+			}
+			return inventory.Access{Sites: []inventory.Site{{Suspect: p.Name == "tried"}}}
+		},
+	}
+}
+
+func TestWhereGrowthGoes(t *testing.T) {
+	for name, c := range map[string]struct {
+		pools pools
+		want  string
+	}{
+		"to the preferred pool":          {pools{pool("x", 1, ""), pool("y", 2, "")}, "x:6"},
+		"to the emptier of equals":       {pools{pool("x", 1, "joined joined"), pool("y", 1, "")}, "y:4 x:2"},
+		"on past a full pool":            {pools{bounded(pool("x", 1, "joined"), 0, 3), pool("y", 2, "")}, "x:2 y:4"},
+		"to a pool's min first":          {pools{pool("x", 1, ""), bounded(pool("y", 2, ""), 2, 0)}, "y:2 x:4"},
+		"round a hold":                   {pools{pool("held", 1, ""), pool("y", 2, "")}, "y:6"},
+		"one to a pool that failed":      {pools{pool("tried", 1, ""), pool("y", 2, "")}, "tried:1 y:5"},
+		"all to it if there is no other": {pools{pool("tried", 1, "")}, "tried:6"},
+		"not on top of parked requests":  {pools{pool("x", 1, "refused refused")}, "x:4"},
+	} {
+		var got []string
+		for _, share := range placement.Spread(situation(inventorytest.New(c.pools...), 8), 6, inventory.Unlimited) {
+			got = append(got, fmt.Sprint(share.Pool.Name, ":", share.Units))
+		}
+		assert.Equal(t, c.want, strings.Join(got, " "), name)
+	}
+}
+
+func TestWhichMachinesLeave(t *testing.T) {
+	for name, c := range map[string]struct {
+		pools      pools
+		idle, want string
+	}{
+		"the fallback's first":        {pools{pool("x", 1, "joined joined"), pool("y", 2, "joined")}, "", "y1 x1"},
+		"the fuller pool's":           {pools{pool("x", 1, "joined"), pool("y", 1, "joined joined joined")}, "", "y1 y2"},
+		"the fuller zone's":           {pools{pool("x", 1, "joined@a joined@b joined@b")}, "", "x2 x1"},
+		"a pool's min last":           {pools{pool("x", 1, "joined"), bounded(pool("y", 2, "joined joined"), 2, 0)}, "y1", "x1 y1"},
+		"idle ones of any pool":       {pools{pool("x", 1, "joined joined"), pool("y", 2, "joined")}, "x1 x2", "x1 x2"},
+		"or zone":                     {pools{pool("x", 1, "joined@a joined@a joined@a joined@b")}, "x4", "x4 x1"},
+		"unless the cloud rebalances": {pools{rebalancing("joined@a joined@a joined@b")}, "p3", "p1 p3"},
+	} {
+		g := inventorytest.New(c.pools...)
+		ranking := placement.Ranking{Idle: strings.Fields(c.idle), IdleFirst: true}
+		for _, n := range g.Nodes {
+			ranking.NodeIDs = append(ranking.NodeIDs, n.ID)
+		}
+		victims := placement.Victims(situation(g, 0), placement.Ranked(slices.Collect(g.Members), ranking), 2)
+		assert.Equal(t, c.want, inventorytest.IDs(victims), name)
+	}
+}
+
+func TestWhichRequestsAreWithdrawn(t *testing.T) {
+	for name, c := range map[string]struct {
+		members string
+		goal    int
+		want    string
+	}{
+		"refused ones, though they are wanted": {"joined refused requested", 3, "p2"},
+		"those beyond the goal":                {"joined requested requested", 2, "p2"},
+		"never a machine":                      {"joined starting", 0, ""},
+	} {
+		g := inventorytest.New(inventorytest.Pool{Members: c.members})
+		assert.Equal(t, c.want, inventorytest.IDs(placement.Withdrawals(situation(g, c.goal))[g.Pools[0]].Members), name)
+	}
+}
+
+func TestAGroupThatRebalancesIsGivenOnlyEvenSets(t *testing.T) {
+	for drained, want := range map[string]string{"p1": "p1", "p1 p2": "p1", "p1 p2 p3": "p1 p3 p2"} {
+		g := inventorytest.New(rebalancing("joined@a joined@a joined@b joined@b"))
+		var members []*inventory.Member
+		for id := range strings.FieldsSeq(drained) {
+			members = append(members, g.Member(id))
+		}
+		assert.Equal(t, want, inventorytest.IDs(placement.Reduce(g.Pools[0], members, 0).Members), drained)
+	}
+}
