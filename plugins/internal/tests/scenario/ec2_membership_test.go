@@ -147,3 +147,19 @@ func TestAnInstantPoolGrowsWhileItsLastVictimsShutDown(t *testing.T) {
 		s.within(2*interval, "it launches", func() bool { return s.calls("CreateFleet") == 1 })
 	})
 }
+
+func TestAPoolRenamedDuringADrainStillLosesItsVictims(t *testing.T) {
+	play(t, func(s *setup) {
+		s.demand.set(4)
+		running := s.run(cooling(s.instant(keys{"pool_a": "priority=1"}), 0))
+		s.settles(4, 2*time.Minute)
+		s.demand.set(2)
+		s.within(time.Minute, "two drain", func() bool { return len(s.nodes(draining)) == 2 })
+		running.Edit(func(p *virtual.Policy) {
+			p.Target = merged(p.Target, keys{"pool_b": "priority=1"})
+			delete(p.Target, "pool_a")
+		})
+		s.settles(2, 3*time.Minute)
+		assert.Len(s, s.Log.Lines("draining node"), 2)
+	})
+}
