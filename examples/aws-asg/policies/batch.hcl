@@ -16,9 +16,8 @@ scaling "batch" {
     }
 
     target "aws-asg" {
-      aws_asg_name        = "batch"
-      node_class          = "batch"
-      node_drain_deadline = "15m"
+      aws_asg_name = "batch"
+      node_class   = "batch"
     }
   }
 }

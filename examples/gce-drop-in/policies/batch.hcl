@@ -16,11 +16,10 @@ scaling "batch" {
     }
 
     target "gce-mig" {
-      project             = "acme"
-      zone                = "europe-west1-b"
-      mig_name            = "batch"
-      node_class          = "batch"
-      node_drain_deadline = "15m"
+      project    = "acme"
+      zone       = "europe-west1-b"
+      mig_name   = "batch"
+      node_class = "batch"
     }
   }
 }
