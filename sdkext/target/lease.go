@@ -19,7 +19,7 @@ const (
 	ledgerRetry = 2 * time.Second
 )
 
-var errNoLease = errors.New("this agent no longer holds the pool's lease")
+var errMayNotWrite = errors.New("the group has lost its lease, or has been switched to dry-run")
 
 // start makes sure that the group may write, and has taken over what its
 // predecessor stored. If it gives a reason why not, it also says when to try again.

@@ -42,43 +42,43 @@ func (r *replyWait) learn(slowest time.Duration, anyAnswers bool) {
 	}
 }
 
-func (l *loop) readNomad(ctx context.Context, step *plan.ReadNomad) {
-	began, w := time.Now(), l.reads.nomad.watch(ctx, l.policy)
+func (h host) readNomad(step *plan.ReadNomad) {
+	began, w := time.Now(), h.reads.nomad.watch(h.ctx, h.policy)
 	defer w.stop()
-	step.Reading = l.backend.cluster.Read(w.ctx, l.policy.nodes, step.EveryNode)
+	step.Reading = h.backend.cluster.Read(w.ctx, h.policy.nodes, step.EveryNode)
 	step.Reading.At = time.Now()
-	if step.Reading.Err = l.plugin.clean(w.explain(step.Reading.Err)); step.Reading.Err == nil {
-		l.plugin.metrics.NomadRead(l.key.series())
+	if step.Reading.Err = h.plugin.clean(w.explain(step.Reading.Err)); step.Reading.Err == nil {
+		h.plugin.metrics.NomadRead(h.key.series())
 	}
 	// Groups share their calls to Nomad, so the watch does not see every reply.
-	l.reads.nomad.learn(time.Since(began), w.stalled() == nil)
-	l.reads.endedAt = time.Now()
+	h.reads.nomad.learn(time.Since(began), w.stalled() == nil)
+	h.reads.endedAt = time.Now()
 }
 
-func (l *loop) readPools(ctx context.Context, step *plan.ReadPools) {
-	began, w := time.Now(), l.reads.cloud.watch(ctx, l.policy)
+func (h host) readPools(step *plan.ReadPools) {
+	began, w := time.Now(), h.reads.cloud.watch(h.ctx, h.policy)
 	defer w.stop()
 	errs := guard.Each(step.Pools, maxPools, func(r *plan.PoolRead) (err error) {
-		r.Reading.Observation, err = l.pools[r.Name].Observe(w.ctx, r.Query)
+		r.Reading.Observation, err = h.pools[r.Name].Observe(w.ctx, r.Query)
 		r.Reading.At = time.Now()
 		return w.explain(err)
 	})
 
 	answering := map[string]bool{}
-	for name := range l.pools {
-		answering[name] = l.reads.answering[name]
+	for name := range h.pools {
+		answering[name] = h.reads.answering[name]
 	}
 	slowest := w.slowestReply()
 	for i, r := range step.Pools {
 		answering[r.Name] = !errors.Is(errs[i], context.DeadlineExceeded)
-		l.plugin.cleanObservation(&r.Reading.Observation)
-		if r.Reading.Err = l.plugin.clean(errs[i]); errs[i] == nil {
-			l.plugin.metrics.PoolRead(l.key.series(), r.Name)
+		h.plugin.cleanObservation(&r.Reading.Observation)
+		if r.Reading.Err = h.plugin.clean(errs[i]); errs[i] == nil {
+			h.plugin.metrics.PoolRead(h.key.series(), r.Name)
 			// A pool may have been waiting for a call that it shares with another group.
 			slowest = cmp.Or(slowest, r.Reading.At.Sub(began))
 		}
 	}
 	maps.DeleteFunc(answering, func(_ string, answers bool) bool { return !answers })
-	l.reads.cloud.learn(slowest, len(answering) > 0)
-	l.reads.answering, l.reads.endedAt = answering, time.Now()
+	h.reads.cloud.learn(slowest, len(answering) > 0)
+	h.reads.answering, h.reads.endedAt = answering, time.Now()
 }

@@ -12,21 +12,21 @@ import (
 
 // publish makes the group's state known: to the log, to a waiting Status, to
 // the metrics and to the ledger.
-func (l *loop) publish(ctx context.Context, step *plan.Publish) {
+func (h host) publish(step *plan.Publish) {
 	for _, e := range step.Events {
-		l.report(e)
+		h.report(e)
 	}
-	l.logReadiness(step.Summary.NotReady)
-	latest := &publication{record: l.record(step.Summary), readAt: l.reads.endedAt}
-	l.plugin.metrics.Report(latest.record, l.evaluations.active())
+	h.logReadiness(step.Summary.NotReady)
+	latest := &publication{record: h.record(step.Summary), readAt: h.reads.endedAt}
+	h.plugin.metrics.Report(latest.record, h.evaluations.active())
 	if step.Checkpoint != nil {
-		latest.ledger = l.backend.ledger
-		if !l.key.dryRun {
+		latest.ledger = h.backend.ledger
+		if !h.key.dryRun {
 			latest.record.Checkpoint, _ = json.Marshal(step.Checkpoint) // It is plain data.
 		}
 	}
-	l.published.latest.Store(latest)
-	l.published.store(ctx)
+	h.published.latest.Store(latest)
+	h.published.store(h.ctx)
 }
 
 // publishNotReady is for a group that has no state, and so writes no record.
@@ -92,11 +92,11 @@ func (l *loop) restore(record *ledger.Group) {
 	l.group.Restore(time.Now(), checkpoint, record.Holds)
 }
 
-func (l *loop) readStrategy(ctx context.Context, step *plan.ReadStrategy) {
-	if l.key.dryRun || l.sharesNameWithDryRun(ctx) {
+func (h host) readStrategy(step *plan.ReadStrategy) {
+	if h.key.dryRun || h.sharesNameWithDryRun() {
 		return
 	}
-	for _, d := range l.backend.ledger.Demands(ctx, l.key.name) {
+	for _, d := range h.backend.ledger.Demands(h.ctx, h.key.name) {
 		if d.Fresh(time.Now()) && (step.At.IsZero() || d.Wanted > step.Wanted) {
 			step.At, step.Wanted = d.Written, d.Wanted
 		}
@@ -105,26 +105,26 @@ func (l *loop) readStrategy(ctx context.Context, step *plan.ReadStrategy) {
 
 // sharesNameWithDryRun reports whether the strategy's records may be those of a
 // dry run, which the strategy cannot tell from the live policy.
-func (l *loop) sharesNameWithDryRun(ctx context.Context) bool {
+func (h host) sharesNameWithDryRun() bool {
 	const subject = "dry run"
-	trial, err := l.backend.ledger.ReadDryRun(ctx, l.key.name)
+	trial, err := h.backend.ledger.ReadDryRun(h.ctx, h.key.name)
 	switch {
 	case err != nil:
 		return true
 	// The strategy writes after the target, so its record may stay fresh a little longer.
 	case trial == nil || time.Since(trial.Expires) > trial.Expires.Sub(trial.Written):
-		l.logged.Ends(subject)
+		h.logged.Ends(subject)
 		return false
-	case l.logged.Begins(subject, "shares the name"):
-		l.log.Warn("ignoring the strategy's records while a dry run has this capacity_group; give the dry run another")
+	case h.logged.Begins(subject, "shares the name"):
+		h.log.Warn("ignoring the strategy's records while a dry run has this capacity_group; give the dry run another")
 	}
 	return true
 }
 
-func (l *loop) readNeighbours(ctx context.Context, step *plan.ReadNeighbours) {
-	records, _ := l.backend.ledger.RecentGroups(ctx) // The ledger logs its own faults.
+func (h host) readNeighbours(step *plan.ReadNeighbours) {
+	records, _ := h.backend.ledger.RecentGroups(h.ctx) // The ledger logs its own faults.
 	for _, r := range records {
-		if r.Name == l.key.name || !r.Fresh(time.Now()) {
+		if r.Name == h.key.name || !r.Fresh(time.Now()) {
 			continue
 		}
 		n := inventory.Neighbour{

@@ -44,15 +44,15 @@ func (h host) Mode() plan.Mode {
 func (h host) Do(step plan.Step) {
 	switch step := step.(type) {
 	case *plan.ReadNomad:
-		h.readNomad(h.ctx, step)
+		h.readNomad(step)
 	case *plan.ReadPools:
-		h.readPools(h.ctx, step)
+		h.readPools(step)
 	case *plan.ReadStrategy:
-		h.readStrategy(h.ctx, step)
+		h.readStrategy(step)
 	case *plan.ReadNeighbours:
-		h.readNeighbours(h.ctx, step)
+		h.readNeighbours(step)
 	case *plan.Publish:
-		h.publish(h.ctx, step)
+		h.publish(step)
 	case *plan.AnswerStatus:
 		h.call.answer(reply{status: &sdk.TargetStatus{Ready: step.Ready, Count: int64(step.Count)}})
 	case *plan.AnswerScale:
@@ -105,7 +105,7 @@ func (h host) doNodeTasks(step *plan.NodeTasks) {
 
 // write is ask for a call that changes something, and so needs the lease.
 func (h host) write(call func(context.Context) error) error {
-	err := errNoLease
+	err := errMayNotWrite
 	h.plugin.leases.Write(h.ctx, h.key.name, func() { err = h.ask(call) })
 	return err
 }

@@ -16,6 +16,9 @@ func (h host) terminate(ctx context.Context, step *plan.Remove) error {
 	var mu sync.Mutex // A provider may make its calls at the same time.
 	removal := step.Removal
 	removal.LastLook = func(ctx context.Context, members []provider.Member) ([]provider.Member, error) {
+		if h.Mode() == plan.Stopped {
+			return nil, errMayNotWrite
+		}
 		view, err := cluster.LastLook(ctx, policy, step.LastLook.NodeIDs(members))
 		if err != nil {
 			return nil, fmt.Errorf("reading Nomad before a termination: %w", err)

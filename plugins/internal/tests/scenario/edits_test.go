@@ -136,3 +136,19 @@ func TestAClockSetBackMakesNoHoldLonger(t *testing.T) {
 		s.settles(4, 4*time.Minute)
 	})
 }
+
+func TestAGroupThatLosesAPoolInALongDrainGoesOn(t *testing.T) {
+	play(t, func(s *setup) {
+		policy := s.onePerZone(3, 2)
+		policy.Target = merged(policy.Target, oldestFirst)
+		busy := s.nomad.Nodes()[0]
+		s.nomad.Place(busy.ID, cloudtest.Alloc{Type: "batch", RunFor: 5 * time.Hour})
+		running := s.run(policy)
+		s.demand.set(4)
+		s.within(time.Minute, "the busy node drains", func() bool { return len(s.nodes(cordoned)) == 1 })
+
+		running.Edit(func(p *virtual.Policy) { delete(p.Target, "pool_zone0") })
+		s.within(5*time.Minute, "the other pool has the demand", func() bool { return s.perZone(zoneC)[0] == 4 })
+		assert.True(s, s.alive(busy))
+	})
+}

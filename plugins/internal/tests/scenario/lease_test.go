@@ -162,3 +162,17 @@ func TestADryRunsStrategyDoesNotSteerTheLiveGroup(t *testing.T) {
 		})
 	}
 }
+
+func TestASwitchToDryRunEndsARemovalOfManyCalls(t *testing.T) {
+	play(t, func(s *setup) {
+		const terminate = "TerminateInstanceInAutoScalingGroup"
+		_, policy := s.asg(fakeaws.ASGConfig{Desired: 10})
+		s.world.Inject(cloudtest.Fault{Op: terminate, Delay: 3 * time.Second})
+		running := s.run(policy)
+		s.demand.set(1)
+		s.within(2*time.Minute, "the first is being ended", func() bool { return s.calls(terminate) > 0 })
+		running.Rename(func(p *virtual.Policy) { p.Target["dry-run"] = "true" })
+		s.wait(2 * time.Minute)
+		assert.LessOrEqual(s, s.calls(terminate), 2)
+	})
+}
