@@ -40,15 +40,16 @@ type Config struct {
 
 // Group is the state of what one policy scales.
 type Group struct {
-	config    Config
-	inventory *inventory.Inventory
-	goal      *goal.Goal
-	growth    goal.Growth
-	returns   goal.Returns
-	holds     *holds.Holds
-	removals  *removal.Removals
-	takeIns   takeIns
-	events    event.Recorder
+	config     Config
+	inventory  *inventory.Inventory
+	goal       *goal.Goal
+	growth     goal.Growth
+	returns    goal.Returns
+	holds      *holds.Holds
+	removals   *removal.Removals
+	takeIns    takeIns
+	otherAgent removal.OtherAgent
+	events     event.Recorder
 
 	// started is set by the first reading.
 	started bool

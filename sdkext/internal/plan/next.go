@@ -79,7 +79,7 @@ func (g *Group) nextReduction(now time.Time, active bool) *inventory.Reduction {
 		if !active {
 			w.Unnamed = 0
 		}
-		if r := placement.Reduce(p, g.removals.WithoutKept(now, append(ending, w.Members...)), w.Unnamed); r != nil {
+		if r := placement.Reduce(p, g.removals.WithoutKept(now, append(ending, w.Members...)), w.Unnamed); r != nil && !g.otherAgent.Forbids(r) {
 			return r
 		}
 	}
@@ -105,7 +105,7 @@ func (g *Group) nextScaleIn(now time.Time) (units int, candidates []*inventory.M
 	if units <= 0 || !g.inventory.Nomad.Readable || g.removals.Draining() {
 		return 0, nil
 	}
-	candidates = g.removals.Candidates(now)
+	candidates = g.otherAgent.Removable(g.removals.Candidates(now))
 	if len(placement.Victims(g.situation(now), placement.Unranked(candidates), units)) == 0 {
 		return 0, nil
 	}

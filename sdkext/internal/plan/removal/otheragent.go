@@ -1,0 +1,57 @@
+package removal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// OtherAgent notices drains with our kind of mark that this process did not
+// begin. They are those of an agent that shares no ledger with us, and so no
+// lease. Its launches and protection could land between our read and a lowered
+// size, and the cloud would then pick the victims.
+type OtherAgent struct {
+	// machines are those last seen under its drains, and until is when it is forgotten.
+	machines []string
+	until    time.Time
+}
+
+// Follow looks for its drains. One that is found is remembered for the given time.
+func (o *OtherAgent) Follow(now time.Time, v *inventory.Inventory, memory time.Duration) {
+	if !now.Before(o.until) {
+		o.machines = nil
+	}
+	if !v.Nomad.Readable || v.Nomad.Outdated {
+		return
+	}
+	var machines []string
+	for m := range v.Members {
+		if n := m.Node; n != nil && n.Mark != nil && !n.Mark.Keep && !n.Eligible && !m.Followed {
+			machines = append(machines, m.ID)
+		}
+	}
+	if len(machines) > 0 {
+		o.machines, o.until = machines, now.Add(memory)
+	}
+}
+
+// Forbids reports whether the write must not be made.
+func (o *OtherAgent) Forbids(r *inventory.Reduction) bool { return len(o.machines) > 0 && r.Lower }
+
+// Removable leaves out the members whose removal needs a lowered size.
+func (o *OtherAgent) Removable(members []*inventory.Member) []*inventory.Member {
+	return slices.DeleteFunc(members, func(m *inventory.Member) bool { return len(o.machines) > 0 && m.Pool.Seen.LowerFirst })
+}
+
+// Conditions says so while the other agent is remembered.
+func (o *OtherAgent) Conditions() []event.Condition {
+	if len(o.machines) == 0 {
+		return nil
+	}
+	return []event.Condition{{
+		Kind: "other_agent", Machines: o.machines,
+		Message: "an agent with another ledger is draining this group's nodes, so this one lowers no size; stop one of them, or give both the same ledger",
+	}}
+}
