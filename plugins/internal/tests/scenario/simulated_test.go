@@ -6,7 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 )
 
 // The simulation found the faults that these stories pin down.
@@ -20,4 +22,40 @@ func TestAThrottleThatNeverEndsHoldsItsPoolAfterTheLaunchTimeout(t *testing.T) {
 		s.settles(4, 2*time.Minute)
 		assert.NotEmpty(s, s.Log.Lines("capacity refused", "class=unknown code=RequestLimitExceeded"))
 	})
+}
+
+func TestSlotsThatStayThrottledGiveWayAfterTheLaunchTimeout(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{}).FailCreations(&fakegce.InstanceError{Code: "RATE_LIMIT_EXCEEDED", Message: "Rate Limit Exceeded"})
+		s.addMIG(fakegce.MIGConfig{Name: "fallback"})
+		s.run(zonal(keys{"pool_first": "priority=1", "pool_second": "priority=2 mig_name=fallback", "launch_timeout": "2m"}))
+		s.demand.set(4)
+		s.throughout(2*time.Minute, "nothing moves", func() bool { return s.machines() == 0 })
+		s.settles(4, 2*time.Minute)
+	})
+}
+
+func TestLaunchesThatAreNotListedYetOutlastTheRenamingOfTheirPool(t *testing.T) {
+	for name, restart := range map[string]bool{"in place": false, "across a restart": true} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				s.aws.SetBehavior(fakeaws.Behavior{ListLag: 45 * time.Second})
+				running, peak := s.run(s.instant(keys{"pool_old": "priority=1"})), s.peak()
+				s.demand.set(4)
+				s.wait(interval + time.Second)
+				if restart {
+					s.Crash()
+				}
+				running.Rename(func(p *virtual.Policy) {
+					delete(p.Target, "pool_old")
+					p.Target["pool_new"] = "priority=1"
+				})
+				if restart {
+					s.Restart()
+				}
+				s.settles(4, 2*time.Minute)
+				assert.Equal(s, 4, peak())
+			})
+		})
+	}
 }

@@ -100,6 +100,7 @@ func (c *Claims) mayBeOurs(now time.Time, p *Pool, m provider.Member) bool {
 // Follow forgets the machines that are gone. It comes after nodes are matched.
 func (c *Claims) Follow(now time.Time) {
 	v := c.inventory
+	v.former.follow(now, v)
 	dropped := func(p *Pool, _ []string) bool { return !slices.Contains(v.Pools, p) }
 	maps.DeleteFunc(c.presumed, dropped)
 	maps.DeleteFunc(c.unclaimed, dropped)

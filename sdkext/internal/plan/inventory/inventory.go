@@ -5,6 +5,7 @@ package inventory
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type Inventory struct {
 	Usability  Usability
 	LeftBehind LeftBehind
 
+	former        formerLaunches
 	launchTimeout time.Duration
 	events        *event.Recorder
 	jitter        func() float64
@@ -32,7 +34,7 @@ type Inventory struct {
 
 // New returns an inventory with no pools. jitter gives numbers in [0, 1).
 func New(events *event.Recorder, jitter func() float64) *Inventory {
-	v := &Inventory{events: events, jitter: jitter}
+	v := &Inventory{former: formerLaunches{}, events: events, jitter: jitter}
 	v.Claims = newClaims(v)
 	return v
 }
@@ -52,6 +54,9 @@ func (v *Inventory) Configure(pools []PoolConfig, launchTimeout time.Duration) (
 	slices.SortFunc(v.Pools, func(a, b *Pool) int {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Name, b.Name))
 	})
+	for _, p := range dropped {
+		maps.Copy(v.former, p.unlisted.times())
+	}
 	return dropped
 }
 

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -79,4 +80,26 @@ func (l *launches) times() map[string]time.Time {
 		}
 	}
 	return times
+}
+
+// formerLaunchWait is how long the launches of a former pool count. It is shorter
+// than listingLag, since no pool that is left may be able to list them.
+const formerLaunchWait = 2 * WriteTimeout
+
+// formerLaunches has, by machine, the time of each launch whose pool was renamed
+// or removed before the cloud listed it. They count until some pool does.
+type formerLaunches map[string]time.Time
+
+func (f formerLaunches) follow(now time.Time, v *Inventory) {
+	maps.DeleteFunc(f, func(id string, at time.Time) bool {
+		return now.Sub(at) > formerLaunchWait || slices.ContainsFunc(v.Pools, func(p *Pool) bool { return p.Member(id) != nil })
+	})
+}
+
+func (f formerLaunches) restore(now time.Time, stored map[string]StoredPool) {
+	for _, p := range stored {
+		for id, at := range p.Launches.times() {
+			f[id] = Past(now, at)
+		}
+	}
 }

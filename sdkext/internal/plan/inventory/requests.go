@@ -149,7 +149,14 @@ func (r *Requests) causes(now time.Time, errors refusal.List, since time.Time) r
 			Message: fmt.Sprintf("no machine and no error after %s", v.launchTimeout),
 		}}
 	}
-	return slices.DeleteFunc(errors.Digest(), func(r refusal.Refusal) bool {
+	causes := errors.Digest()
+	for i, cause := range causes {
+		// No rate limit lasts so long, so the error's words mislead.
+		if cause.Class == refusal.Throttle && r.pool.inventory.Overdue(now, since) {
+			causes[i].Class, causes[i].Scope = refusal.Unknown, refusal.Scope{}
+		}
+	}
+	return slices.DeleteFunc(causes, func(r refusal.Refusal) bool {
 		return r.Class == refusal.Throttle || r.Class == refusal.Transient && now.Sub(since) < transientGrace
 	})
 }

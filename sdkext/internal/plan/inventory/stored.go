@@ -39,6 +39,7 @@ func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
 	}
 	for id := range stored {
 		if v.PoolByID(id) == nil {
+			v.former.restore(now, stored)
 			return false
 		}
 	}

@@ -102,7 +102,7 @@ func (p *Pool) Tally() Tally {
 
 // Tally adds up the group.
 func (v *Inventory) Tally() Tally {
-	var sum Tally
+	sum := Tally{Coming: len(v.former)}
 	for _, p := range v.Pools {
 		t := p.Tally()
 		sum = Tally{
