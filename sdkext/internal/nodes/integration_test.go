@@ -15,6 +15,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
 // busyNode is a real client that runs the job "work" in the namespace "team-a".
@@ -48,11 +49,11 @@ func TestIntegrationNodes(t *testing.T) {
 
 func TestIntegrationNodesWithoutACLs(t *testing.T) {
 	nomad := testbed.StartNomadWithoutACLs(t)
-	proved, err := clusterOf(t, &api.Config{Address: nomad.Address}).checkACL(t.Context())
+	proved, err := nomadapi.CheckSight(t.Context(), nomad.Admin, func(string) error {
+		return errors.New("the first call should have shown that ACLs are off")
+	})
 	assert.NoError(t, err)
 	assert.True(t, proved)
-	token, _, err := nomad.Admin.ACLTokens().Self(nil)
-	assert.True(t, aclsAreOff(token, err), "the check should take one call, but the reply is: %+v, %v", token, err)
 }
 
 func (n busyNode) cluster(t *testing.T, rules string) *Cluster {
@@ -125,7 +126,7 @@ func (n busyNode) visibleWork(t *testing.T) {
 func (n busyNode) workloadIdentity(t *testing.T) {
 	check := func(rules string) (bool, error) {
 		token := n.nomad.WorkloadToken(t, "team-a", "work", rules)
-		return clusterOf(t, &api.Config{Address: n.nomad.Address, SecretID: token}).checkACL(t.Context())
+		return nomadapi.CheckSight(t.Context(), clusterOf(t, &api.Config{Address: n.nomad.Address, SecretID: token}).client, nil)
 	}
 	proved, err := check(testbed.DocumentedPolicy(t))
 	require.NoError(t, err)

@@ -18,7 +18,7 @@ import (
 // Rank orders the candidates by the policy's selector, best victim first, and
 // leaves out those that it does not accept.
 func (c *Cluster) Rank(ctx context.Context, policy *Policy, candidates []string, log hclog.Logger) ([]string, error) {
-	if _, err := c.checkACL(ctx); err != nil {
+	if _, err := nomadapi.CheckSight(ctx, c.client, nil); err != nil {
 		return nil, err
 	}
 	ownNodeID, err := c.ownNode(ctx)

@@ -99,7 +99,7 @@ func (c *Cluster) completeInspections(ctx context.Context, tasks []*removal.Task
 	var proved bool
 	var stoppedAt time.Time
 	err := guard.Call(func() (err error) {
-		if proved, err = c.checkACL(ctx); err == nil && slices.ContainsFunc(tasks, func(t *removal.Task) bool { return t.First }) {
+		if proved, err = nomadapi.CheckSight(ctx, c.client, nil); err == nil && slices.ContainsFunc(tasks, func(t *removal.Task) bool { return t.First }) {
 			stoppedAt = c.jobStoppedAt(ctx)
 		}
 		return err

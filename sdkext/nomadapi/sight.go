@@ -1,4 +1,4 @@
-package nodes
+package nomadapi
 
 import (
 	"cmp"
@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
 const (
@@ -21,7 +20,7 @@ const (
 	unusedName = "nomad-autoscaler-capacity-acl-check"
 )
 
-// checkACL fails if there is a namespace whose allocations the token may not
+// CheckSight fails if there is a namespace whose allocations the token may not
 // read. Nomad leaves those out of a node's list with no error, so their absence
 // would prove nothing.
 //
@@ -29,23 +28,25 @@ const (
 // rule of its own. One that is denied outright shows only in the token's
 // policies, so proved is unset if Nomad will not show them. The answer is not
 // kept, since a policy may change at any time.
-func (c *Cluster) checkACL(ctx context.Context) (proved bool, err error) {
+//
+// also, if not nil, is a further check of each of those namespaces.
+func CheckSight(ctx context.Context, client *api.Client, also func(namespace string) error) (proved bool, err error) {
 	query := new(api.QueryOptions).WithContext(ctx)
-	token, _, err := c.client.ACLTokens().Self(query)
+	token, _, err := client.ACLTokens().Self(query)
 	if err == nil && token != nil && token.Type == "management" || aclsAreOff(token, err) {
 		return true, nil
 	}
 	ordinary := err == nil
 
-	namespaces, err := c.namespacesInPolicies(query)
+	namespaces, err := namespacesInPolicies(client, query)
 	proved = err == nil
 	// Before Nomad 1.11 a workload identity gets a 500 for asking about itself.
-	withheld := !ordinary && nomadapi.StatusCode(err) == http.StatusInternalServerError
+	withheld := !ordinary && StatusCode(err) == http.StatusInternalServerError
 	if unanswered(err) && !withheld {
 		return false, aclCheckFailed(err)
 	}
 
-	listed, _, err := c.client.Namespaces().List(query)
+	listed, _, err := client.Namespaces().List(query)
 	if unanswered(err) {
 		return false, aclCheckFailed(err)
 	}
@@ -54,18 +55,21 @@ func (c *Cluster) checkACL(ctx context.Context) (proved bool, err error) {
 		namespaces = append(namespaces, namespace.Name)
 	}
 	slices.Sort(namespaces)
-	return proved, cmp.Or(guard.Each(slices.Compact(namespaces), nomadapi.Concurrency, func(namespace string) error {
-		return c.checkReadJob(ctx, namespace)
+	return proved, cmp.Or(guard.Each(slices.Compact(namespaces), Concurrency, func(namespace string) error {
+		if err := checkReadJob(ctx, client, namespace); err != nil || also == nil {
+			return err
+		}
+		return also(strings.ReplaceAll(namespace, "*", unusedName))
 	})...)
 }
 
-func (c *Cluster) checkReadJob(ctx context.Context, namespace string) error {
+func checkReadJob(ctx context.Context, client *api.Client, namespace string) error {
 	query := &api.QueryOptions{Namespace: strings.ReplaceAll(namespace, "*", unusedName)}
-	_, _, err := c.client.Jobs().Info(unusedName, query.WithContext(ctx))
+	_, _, err := client.Jobs().Info(unusedName, query.WithContext(ctx))
 	switch {
-	case nomadapi.StatusCode(err) == http.StatusForbidden:
+	case StatusCode(err) == http.StatusForbidden:
 		return fmt.Errorf("the Nomad token lacks read-job in namespace %q, so a busy node could look empty", namespace)
-	case err != nil && nomadapi.StatusCode(err) != http.StatusNotFound:
+	case err != nil && StatusCode(err) != http.StatusNotFound:
 		return aclCheckFailed(err)
 	}
 	return nil
@@ -73,8 +77,8 @@ func (c *Cluster) checkReadJob(ctx context.Context, namespace string) error {
 
 // namespacesInPolicies gives the names and patterns that the token's policies
 // have rules for, or with an error those that it found.
-func (c *Cluster) namespacesInPolicies(query *api.QueryOptions) (names []string, err error) {
-	policies, _, err := c.client.ACLPolicies().List(query)
+func namespacesInPolicies(client *api.Client, query *api.QueryOptions) (names []string, err error) {
+	policies, _, err := client.ACLPolicies().List(query)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +88,7 @@ func (c *Cluster) namespacesInPolicies(query *api.QueryOptions) (names []string,
 		var policy struct {
 			RulesJSON struct{ Namespaces []struct{ Name string } }
 		}
-		if _, err := c.client.Raw().Query("/v1/acl/policy/"+url.PathEscape(stub.Name), &policy, query); err != nil {
+		if _, err := client.Raw().Query("/v1/acl/policy/"+url.PathEscape(stub.Name), &policy, query); err != nil {
 			return names, err
 		}
 		for _, namespace := range policy.RulesJSON.Namespaces {
@@ -104,11 +108,11 @@ func aclsAreOff(token *api.ACLToken, err error) bool {
 	if err == nil {
 		return token != nil && token.AccessorID == "acls-disabled"
 	}
-	return nomadapi.StatusCode(err) == http.StatusBadRequest && strings.Contains(err.Error(), "ACL support disabled")
+	return StatusCode(err) == http.StatusBadRequest && strings.Contains(err.Error(), "ACL support disabled")
 }
 
 // unanswered tells a fault, after which nothing is known, from a plain no.
 func unanswered(err error) bool {
 	plainNo := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}
-	return err != nil && !slices.Contains(plainNo, nomadapi.StatusCode(err))
+	return err != nil && !slices.Contains(plainNo, StatusCode(err))
 }
