@@ -37,6 +37,15 @@ var dropInStories = map[string]dropInStory{
 		},
 	},
 
+	"idle nodes in the smaller zone": {
+		group: groupShape{size: 5, zones: 2}, target: leastBusy,
+		play: func(d *dropIn) {
+			d.place(d.inFullestZone(), 1, 1, 1)
+			d.demand(3)
+			d.restsAt(3)
+		},
+	},
+
 	"idle nodes in the smaller zone of a group that rebalances": {
 		group: groupShape{size: 5, zones: 2, rebalances: true}, target: leastBusy, evicts: 1,
 		play: func(d *dropIn) {
