@@ -85,6 +85,9 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 	if original, capped := metaNumber(action, metaOriginalCount); capped {
 		c.demand.AtMin = original < count
 	}
+	if needed, marked := metaNumber(action, ledger.MetaOnlyEmpty); marked {
+		c.demand.OnlyEmpty = count >= needed // A lower count is the policy's max.
+	}
 	if action.Meta[ledger.MetaGroup] == l.key.name {
 		readStrategyMeta(c.demand, action, l.key.name)
 	}

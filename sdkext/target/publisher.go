@@ -29,7 +29,8 @@ type publisher struct {
 }
 
 type publication struct {
-	record ledger.Group
+	record  ledger.Group
+	members ledger.Members
 	// readAt is when the reading behind it ended.
 	readAt time.Time
 	// ledger is nil if the record is not to be stored.
@@ -88,5 +89,6 @@ func (p *publisher) store(ctx context.Context) {
 		record := latest.current()
 		record.LeaseHolder = holder
 		latest.ledger.PutGroup(ctx, record)
+		latest.ledger.PutMembers(ctx, latest.members)
 	}
 }

@@ -20,7 +20,7 @@ func (h host) publish(step *plan.Publish) {
 	latest := &publication{record: h.record(step.Summary), readAt: h.reads.endedAt}
 	h.plugin.metrics.Report(latest.record, h.evaluations.active())
 	if step.Checkpoint != nil {
-		latest.ledger = h.backend.ledger
+		latest.ledger, latest.members = h.backend.ledger, h.members(step.Summary)
 		if !h.key.dryRun {
 			latest.record.Checkpoint, _ = json.Marshal(step.Checkpoint) // It is plain data.
 		}

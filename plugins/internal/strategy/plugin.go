@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins/base"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand/query"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
@@ -104,6 +105,9 @@ func (p *Plugin) run(eval *sdk.ScalingCheckEvaluation, count int64) (*sdk.Scalin
 	action, err := e.decide(context.Background())
 	if err != nil {
 		return nil, err
+	}
+	if action != nil && query.CountsNodes(eval.Check.Query) {
+		e.markNodesNeeded(action)
 	}
 	e.report(action)
 	eval.Action = cmp.Or(action, &sdk.ScalingAction{})

@@ -113,7 +113,7 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	if !p.mayRemove(victims, candidates) {
 		return true
 	}
-	p.removals.Begin(now, victims, reason)
+	p.removals.Begin(now, victims, reason, p.onlyEmpty())
 	for _, m := range victims {
 		if m.Unusable == "" {
 			units -= m.Weight
@@ -121,6 +121,12 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	}
 	p.goal.EndScaleIn(units)
 	return true
+}
+
+// onlyEmpty reports whether the next victims must have no work. A return is the
+// operator's own wish to move some.
+func (p *pass) onlyEmpty() bool {
+	return p.goal.OnlyEmpty && (p.goal.ScalingIn || !p.returns.Underway())
 }
 
 func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Member) []*inventory.Member {
@@ -136,7 +142,7 @@ func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Mem
 		p.events.Ended("rank")
 	}
 	return placement.Victims(p.situation(now), placement.Ranked(candidates, placement.Ranking{
-		NodeIDs: step.Ranked, Idle: step.Idle, TakeCordoned: p.goal.ScalingIn,
+		NodeIDs: step.Ranked, Idle: step.Idle, TakeCordoned: p.goal.ScalingIn, OnlyIdle: p.onlyEmpty(),
 		// The idle node of a return is the very one that was launched to stay.
 		IdleFirst: p.config.IdleFirst && (p.goal.ScalingIn || !p.returns.Underway()),
 	}), units)

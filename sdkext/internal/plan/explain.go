@@ -17,6 +17,8 @@ func obstacle(now time.Time, g *Group, demanded int) string {
 	switch blocked := g.holds.BlockedBy(now, g.goal.Count); {
 	case demanded < t.Count() && demanded >= t.Joined:
 		return "the machines beyond that count have not joined Nomad, and so cannot be drained"
+	case demanded < t.Count() && g.goal.OnlyEmpty:
+		return "no node can be removed: each has work, or the selector, the cloud's limits or the balance of zones rule it out"
 	case demanded < t.Count():
 		return "no node can be removed: the selector, the cloud's limits or the balance of zones rule out each one"
 	case demanded == t.Count():
@@ -35,18 +37,18 @@ func obstacle(now time.Time, g *Group, demanded int) string {
 }
 
 // preview logs what a count would lead to, and changes nothing.
-func (p *pass) preview(count int) {
-	plan := strings.Join(p.actionsFor(count), "; ")
+func (p *pass) preview(d goal.Demand) {
+	count, plan := d.Count, strings.Join(p.actionsFor(d), "; ")
 	if plan == "" {
 		plan = "nothing: " + cmp.Or(p.rankFailure, obstacle(p.host.Now(), p.Group, count))
 	}
 	p.events.Once("preview", fmt.Sprint(count, plan), event.DryRunPlan{Count: count, Plan: plan})
 }
 
-func (p *pass) actionsFor(count int) (actions []string) {
+func (p *pass) actionsFor(d goal.Demand) (actions []string) {
 	defer func(actual goal.Goal) { *p.goal = actual }(*p.goal)
 	now := p.host.Now()
-	if refused := p.setGoal(now, goal.Demand{Count: count}); refused != "" {
+	if refused := p.setGoal(now, d); refused != "" {
 		return []string{"nothing: " + refused}
 	}
 	withdrawals := placement.Withdrawals(p.situation(now))

@@ -66,7 +66,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 func (p *pass) takeDemand() {
 	now := p.host.Now()
 	if p.host.Mode() == DryRun {
-		p.preview(p.demand.Count)
+		p.preview(goal.Demand{Count: p.demand.Count, OnlyEmpty: p.demand.OnlyEmpty})
 		p.answerScale("dry-run")
 	} else if refused := p.setGoal(now, *p.demand); refused != "" {
 		p.answerScale(refused)

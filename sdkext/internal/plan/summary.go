@@ -46,12 +46,13 @@ type Summary struct {
 	Freed   []inventory.Freed
 	// Conditions are what an operator should know of, besides the holds.
 	Conditions []event.Condition
+	Roster     inventory.Roster
 }
 
 func summarize(now time.Time, g *Group) Summary {
 	s := Summary{NotReady: notReady(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
 	s.Holds, s.Freed = g.holds.Published()
-	s.Conditions = conditions(now, g)
+	s.Conditions, s.Roster = conditions(now, g), inventory.RosterOf(now, g.inventory)
 	for _, p := range g.inventory.Pools {
 		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally())}
 		if p.Reads.Faults > 0 {

@@ -110,7 +110,9 @@ func (h *handler) evaluate(ctx context.Context, p Policy) {
 
 func (h *handler) runCheck(i int, check Check, value float64, count int64) sdk.ScalingAction {
 	result, err := h.strategies[check.Strategy].Run(&sdk.ScalingCheckEvaluation{
-		Check:   &sdk.ScalingPolicyCheck{Name: strconv.Itoa(i), Strategy: &sdk.ScalingPolicyStrategy{Name: check.Strategy, Config: check.Config}},
+		Check: &sdk.ScalingPolicyCheck{
+			Name: strconv.Itoa(i), Query: check.Query, Strategy: &sdk.ScalingPolicyStrategy{Name: check.Strategy, Config: check.Config},
+		},
 		Metrics: sdk.TimestampedMetrics{{Timestamp: time.Now(), Value: value}},
 		Action:  &sdk.ScalingAction{},
 	}, count)

@@ -38,6 +38,8 @@ type Check struct {
 	// Strategy is "pass-through", "target-value" or "capacity-aware".
 	Strategy string
 	Config   map[string]string
+	// Query is only passed on to the strategy.
+	Query string
 	// Metric gives the query's value. NaN and infinities are no data.
 	Metric func() float64
 }

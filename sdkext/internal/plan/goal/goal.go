@@ -23,6 +23,9 @@ type Stored struct {
 	// Peers are the other members of its chain, and Total their joint demand.
 	Peers []string `json:"peers,omitempty"`
 	Total int      `json:"total,omitempty"`
+	// OnlyEmpty is set if the count makes room for all running work, so that
+	// only empty nodes may go to meet it.
+	OnlyEmpty bool `json:"only_empty,omitempty"`
 	// Raised is set if Count was raised to cover machines that nobody asked for.
 	Raised bool `json:"padded,omitempty"`
 }
@@ -61,11 +64,13 @@ type Demand struct {
 	Strategy, HeldBack bool
 	Peers              []string
 	Total              int
+	// OnlyEmpty is set if no work may be evicted to meet the count.
+	OnlyEmpty bool
 }
 
 // Set replaces the goal.
 func (g *Goal) Set(now time.Time, d Demand) {
-	next := Stored{Count: d.Count, Filled: g.Filled, AskedAt: now, Strategy: d.Strategy, Peers: d.Peers, Total: d.Total}
+	next := Stored{Count: d.Count, Filled: g.Filled, AskedAt: now, Strategy: d.Strategy, Peers: d.Peers, Total: d.Total, OnlyEmpty: d.OnlyEmpty}
 	if d.AtMin {
 		next.Floor = d.Count
 	}

@@ -30,6 +30,8 @@ type Ranking struct {
 	NodeIDs, Idle []string
 	// IdleFirst is set if no work is to be evicted for the sake of tidy pools.
 	IdleFirst bool
+	// OnlyIdle is set if no work is to be evicted at all.
+	OnlyIdle bool
 	// TakeCordoned is set if empty machines that someone has cordoned go too.
 	TakeCordoned bool
 }
@@ -55,7 +57,7 @@ func Ranked(members []*inventory.Member, r Ranking) (candidates []Candidate) {
 	}
 	for _, m := range members {
 		id := m.Node.ID
-		if ranks[id] > 0 && (m.Unusable == "" || r.TakeCordoned && idle[id]) {
+		if ranks[id] > 0 && (idle[id] || !r.OnlyIdle) && (m.Unusable == "" || r.TakeCordoned && idle[id]) {
 			candidates = append(candidates, Candidate{Member: m, Rank: ranks[id], Idle: idle[id] && (r.IdleFirst || m.Unusable != "")})
 		}
 	}

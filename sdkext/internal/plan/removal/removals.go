@@ -53,9 +53,11 @@ func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
 	return members
 }
 
-// Begin starts the removal of the victims.
-func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Reason) {
+// Begin starts the removal of the victims. With onlyEmpty, one that turns out to
+// hold work is let go, whatever the policy says.
+func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Reason, onlyEmpty bool) {
 	terms := rs.Config.Drain
+	terms.OnlyEmpty = terms.OnlyEmpty || onlyEmpty
 	for _, m := range victims {
 		rs.list = append(rs.list, &removal{
 			group: rs, nodeID: m.Node.ID, reason: reason, drain: newDrain(terms, now), waitingSince: now,

@@ -26,7 +26,7 @@ type scaleIn struct {
 func begin(terms inventory.DrainTerms) *scaleIn {
 	s := &scaleIn{Group: inventorytest.New(inventorytest.Pool{Members: "joined joined"})}
 	s.restart(terms)
-	s.removals.Begin(s.Now, []*inventory.Member{s.Member("p1")}, removal.ScaleIn)
+	s.removals.Begin(s.Now, []*inventory.Member{s.Member("p1")}, removal.ScaleIn, false)
 	return s
 }
 
