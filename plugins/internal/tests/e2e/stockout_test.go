@@ -75,8 +75,12 @@ func TestShortfallMovesAtTheFirstPollThatShowsTheStockOut(t *testing.T) {
 	// Each evaluation calls Nomad, and then Compute.
 	refused := resizes[0].Time.Add(delays.Create)
 	turns := slices.CompactFunc(s.world.Calls(cloudtest.Match{}), func(a, b cloudtest.Call) bool { return a.Service == b.Service })
-	polls := slices.DeleteFunc(turns, func(c cloudtest.Call) bool {
-		return c.Op != "nodes.list" || c.Time.Before(refused) || c.Time.After(resizes[1].Time)
-	})
-	assert.LessOrEqual(t, len(polls), 1)
+	polls := 0
+	for i, c := range turns[:len(turns)-1] {
+		// The read of Nomad just ahead of a delete is the last look, and no poll.
+		if c.Op == "nodes.list" && turns[i+1].Op != "deleteInstances" && !c.Time.Before(refused) && !c.Time.After(resizes[1].Time) {
+			polls++
+		}
+	}
+	assert.LessOrEqual(t, polls, 1)
 }
