@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -23,7 +24,8 @@ type client struct {
 type server struct {
 	ID string `json:"id"`
 	// State is "running" or "deleting".
-	State string `json:"state"`
+	State   string    `json:"state"`
+	Created time.Time `json:"created"`
 }
 
 type order struct {

@@ -105,7 +105,7 @@ func (a *fakeAcme) fill(o order) (result reply) {
 			a.stock--
 		}
 		a.created++
-		s := server{ID: fmt.Sprintf("srv-%d", a.created), State: "running"}
+		s := server{ID: fmt.Sprintf("srv-%d", a.created), State: "running", Created: a.world.Now()}
 		machine := a.world.StartMachine(cloudtest.Machine{
 			ID: s.ID, Cloud: "acme", Group: o.Label, Zone: o.Zone, Attributes: map[string]string{hostnameAttribute: s.ID},
 		}, a.nodes[o.Label])

@@ -26,7 +26,7 @@ func (p *pool) offering() refusal.Offering {
 func (p *pool) members(servers []server) []provider.Member {
 	members := make([]provider.Member, len(servers))
 	for i, s := range servers {
-		members[i] = provider.Member{ID: s.ID, MachineID: s.ID, State: provider.Running, Weight: 1, Offering: p.offering()}
+		members[i] = provider.Member{ID: s.ID, MachineID: s.ID, State: provider.Running, Weight: 1, Offering: p.offering(), Created: s.Created}
 		if s.State == "deleting" {
 			members[i].State = provider.Leaving
 		}
@@ -37,7 +37,8 @@ func (p *pool) members(servers []server) []provider.Member {
 func (p *pool) Observe(ctx context.Context, _ provider.Query) (provider.Observation, error) {
 	filter := url.Values{"label": {p.label}, "zone": {p.zone}}
 	servers, err := p.client.call(ctx, http.MethodGet, "/servers?"+filter.Encode(), nil)
-	return provider.Observation{Members: p.members(servers), Offerings: []refusal.Offering{p.offering()}}, err
+	// Another cluster may use the same label, and its servers must never be ended.
+	return provider.Observation{Tagged: true, Members: p.members(servers), Offerings: []refusal.Offering{p.offering()}}, err
 }
 
 // Request passes the token on, so a request whose reply was lost can be repeated.
