@@ -47,7 +47,7 @@ func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
 		p := v.PoolByID(id)
 		s.Ask.At = Past(now, s.Ask.At)
 		if s.Write != nil {
-			s.Write.At = Past(now, s.Write.At)
+			s.Write.At, s.Write.restored = Past(now, s.Write.At), true
 		}
 		for i := range s.Launches {
 			s.Launches[i].At = Past(now, s.Launches[i].At)

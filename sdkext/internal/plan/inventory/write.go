@@ -37,6 +37,9 @@ type Write struct {
 	GivenUp bool `json:"given_up,omitempty"`
 	// Members is sorted, and set for a termination.
 	Members []string `json:"members,omitempty"`
+
+	// restored is set if it is only the ledger's word.
+	restored bool
 }
 
 // Open reports whether the write is still waited for.

@@ -15,8 +15,7 @@ const returnSteps = 10
 // Grow gives the next launch towards the goal, or nil.
 func Grow(now time.Time, s Situation) *inventory.Launch {
 	for _, p := range s.Pools {
-		// After the goal fell, a request that never arrived is better left so.
-		if w := p.Writes.Last; w.InDoubt() && !w.GivenUp && p.Answering(now) && w.Goal <= s.Confirmed {
+		if p.Writes.MayRepeat(s.Confirmed, s.Ahead) && p.Answering(now) {
 			return p.Writes.Repeat()
 		}
 	}
