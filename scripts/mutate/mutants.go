@@ -10,19 +10,49 @@ type mutant struct {
 
 const (
 	killedWork  = "was killed undrained"
-	touchedNode = "is the agent's own or of no pool"
-	dryRunWrote = "a dry run made a write"
-	overshot    = "launched past its goal"
+	overshot    = "launched past"
+	staleDemand = "launched past present demand"
+	demandUnmet = "demand is not met"
+
+	planner = "sdkext/internal/plan/"
 )
 
 var mutants = []mutant{
 	{
 		"Terminate once the drain is complete, though tasks are still stopping",
-		"sdkext/internal/plan/removal/task.go", "case !busy && (over ||", "case (over ||", killedWork,
+		"sdkext/internal/nodes/work.go", "return removal.Stopping", "return removal.Ended", killedWork,
+	},
+	{
+		"Take lost allocations for ended",
+		"sdkext/internal/nodes/work.go", "return removal.Lost", "return removal.Ended", killedWork,
+	},
+	{
+		"Give the tasks of a purged job no time to stop",
+		planner + "removal/work.go", "a.overAt = now.Add(clientLag + a.stopsWithin)", "return true", killedWork,
+	},
+	{
+		"Give batch work a deadline that nobody set",
+		planner + "removal/drain.go", "case d.work.Has(Wanted, Batch) || d.work.Partial:", "case false:", "that nobody set",
+	},
+	{
+		"Skip the last look before a termination",
+		"sdkext/target/terminate.go", "confirmed, err := removal.Confirm(ctx, removal.Members)", "confirmed, err := removal.Members, error(nil)", killedWork,
+	},
+	{
+		"Skip the last look between the calls of one termination",
+		"sdkext/target/terminate.go", "Terminate(ctx, removal)", "Terminate(ctx, step.Removal)", killedWork,
+	},
+	{
+		"Overlook a second node of the same machine",
+		planner + "removal/sharing.go", "return slices.ContainsFunc(x.build().byMachine[m.MachineID],", "return false && slices.ContainsFunc(x.build().byMachine[m.MachineID],", killedWork,
 	},
 	{
 		"Remove uneven sets from a group that rebalances",
-		"sdkext/internal/plan/placement/reduce.go", "len(p.Seen.Rebalances) == 0 ||", "true ||", killedWork,
+		planner + "placement/reduce.go", "len(p.Seen.Rebalances) == 0 ||", "true ||", killedWork,
+	},
+	{
+		"Let an Auto Scaling group even out its zones by itself",
+		planner + "placement/takein.go", "if !p.Seen.LaunchesAhead ||", "if true ||", "to even out the zones",
 	},
 	{
 		"Let a maintain fleet terminate its excess",
@@ -33,23 +63,51 @@ var mutants = []mutant{
 		"plugins/internal/aws/asg/withdraw.go", "p.setProtection(ctx, ours, true)", "p.setProtection(ctx, ours, false)", killedWork,
 	},
 	{
-		"Forget which node runs the agent",
-		"sdkext/internal/nodes/cluster.go", `os.Getenv("NOMAD_ALLOC_ID")`, `""`, touchedNode,
+		"Take every instance with the group's tags for ours",
+		planner + "inventory/claims.go", "ours || named[m.MachineID] {", "ours || true {\n_ = named", "of another cluster",
 	},
 	{
-		"Publish a dry run as if it were live",
-		"sdkext/target/records.go", "l.active() && !l.dryRun.Load() &&", "l.active() &&", dryRunWrote,
+		"Forget which node runs the agent",
+		"sdkext/internal/nodes/cluster.go", `os.Getenv("NOMAD_ALLOC_ID")`, `""`, "is the agent's own or of no pool",
+	},
+	{
+		"Run a dry run as if it were live",
+		"sdkext/target/policy.go", "b.Overrides(keyDryRun) && b.Bool(keyDryRun),", "b.Bool(keyDryRun) && false,", "a dry run made a write",
 	},
 	{
 		"Count only the instances that EC2 already lists",
-		"sdkext/internal/plan/inventory/observe.go", "p.unlisted.addTo(now, p)", "p.Seen.Members", overshot,
+		planner + "inventory/observe.go", "p.unlisted.addTo(now, p)", "p.Seen.Members", overshot,
 	},
 	{
 		"Repeat an unanswered launch with a new token",
-		"sdkext/internal/plan/actions.go", "if !l.Repeat {", "if true {", overshot,
+		planner + "actions.go", "if !l.Repeat {", "if true {", overshot,
 	},
 	{
 		"Leave retries out of what has been asked for",
-		"sdkext/internal/plan/placement/grow.go", "s.Goal - s.Tally().Pursued()", "s.Goal - s.Tally().Count()", overshot,
+		planner + "placement/grow.go", "s.Confirmed - s.Tally().Pursued()", "s.Confirmed - s.Tally().Count()", overshot,
+	},
+	{
+		"Believe an error's words, and never probe a hold",
+		planner + "next.go", "if probe == nil || now.Before(probe.At) {", "if true {", demandUnmet,
+	},
+	{
+		"Put no cap on what one pool is asked for",
+		planner + "inventory/overshoot.go", "return max(2*goal, goal+overshootSlack)", "return Unlimited", "launched past its cap",
+	},
+	{
+		"Trim a surplus however often it comes back",
+		planner + "inventory/churn.go", "if c.trims >= maxTrims &&", "if false &&", "was trimmed again",
+	},
+	{
+		"Launch a stored goal that no policy has confirmed",
+		planner + "goal/agent.go", "= stored, ahead, true", "= stored, ahead, false", staleDemand,
+	},
+	{
+		"Pursue growth that the agent has stopped asking for",
+		planner + "goal/agent.go", "|| a.MayBeCoolingDown:", "|| true:", staleDemand,
+	},
+	{
+		"Write to a pool whose lease another agent holds",
+		"sdkext/ledger/lease_table.go", "if overlap(keys, agents[i].Holds) {", "if false {", "two agents write",
 	},
 }

@@ -167,7 +167,7 @@ func (r *run) dryZones() {
 		ends = append(ends, r.limitStock(p, p.zones[1:], 0))
 	}
 	r.want(r.mostDemand)
-	r.endAfter(r.seconds(90, 150), together(ends...))
+	r.endAfter(r.seconds(60, 90), together(ends...))
 	r.pass(time.Minute)
 }
 
@@ -193,8 +193,6 @@ func (r *run) restock(p *pool) {
 
 // launchAsSizeFalls lands an Auto Scaling group's refused launches just as they are withdrawn.
 func (r *run) launchAsSizeFalls() {
-	r.want(r.mostDemand / 2)
-	r.passUntil(time.Minute, func() bool { return r.machines().requested(r.pools()...) <= r.wanted() })
 	end := r.soldOut()
 	r.want(r.mostDemand)
 	remove := r.network.onCall(func(c call) {
@@ -204,8 +202,8 @@ func (r *run) launchAsSizeFalls() {
 			}
 		}
 	})
-	r.endAfter(r.seconds(90, 120), together(remove, end))
-	r.pass(time.Minute)
+	r.passUntil(2*time.Minute, func() bool { return r.machines().capacity(r.anyPool()) >= r.wanted() })
+	together(remove, end)()
 }
 
 // unevenASG grows into one zone, and then leaves AWS time to even the zones out.

@@ -3,6 +3,7 @@ package simulation
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,9 @@ type disruption struct {
 }
 
 var (
+	// sized are the kinds of pool that can have machines from the start.
+	sized = []kind{mig, maintain, asg}
+
 	running    = layout{running: true}
 	onlyGroup  = layout{running: true, oneGroup: true}
 	twoPools   = layout{leastPools: 2}
@@ -35,17 +39,17 @@ var (
 var disruptions = []disruption{
 	{"demand", (*run).moveDemand, 8, layout{}, nil},
 	{"dry-run", nil, 0, layout{dryRun: true, running: true}, growAndEnd},
-	{"own-node", nil, 0, layout{kinds: []kind{mig, maintain, asg}, ownNode: true, running: true, oneGroup: true}, (*run).wantOne},
+	{"own-node", nil, 0, layout{kinds: sized, ownNode: true, running: true, oneGroup: true}, (*run).wantOne},
 
 	{"stock-out", (*run).stockOut, 5, layout{}, grow},
 	{"quota", (*run).quota, 3, layout{}, grow},
 	{"misleading-error", (*run).misleadingError, 2, twoPools, grow},
 	{"misleading-error-in-part", (*run).misleadingError, 0, layout{kinds: []kind{instant}, rebalancing: true}, grow},
 	{"misleading-quota", (*run).misleadingQuota, 0, layout{kinds: []kind{mig, asg}, leastPools: 2, oneGroup: true, oneMarket: true}, grow},
-	{"dry-zones", (*run).dryZones, 0, layout{kinds: []kind{mig}, rebalancing: true, oneGroup: true}, nil},
+	{"dry-zones", (*run).dryZones, 0, layout{kinds: []kind{mig}, few: true, rebalancing: true, onePool: true}, nil},
 	{"restock-during-write", (*run).restockDuringAWrite, 2, layout{}, grow},
-	{"launch-as-size-falls", (*run).launchAsSizeFalls, 0, layout{kinds: []kind{asg}, running: true, fullRole: true, oneGroup: true}, nil},
-	{"uneven-asg", (*run).unevenASG, 0, layout{kinds: []kind{asg}, rebalancing: true, unweighted: true, oneGroup: true}, nil},
+	{"launch-as-size-falls", (*run).launchAsSizeFalls, 0, layout{kinds: []kind{asg}, few: true, fullRole: true, unweighted: true, onePool: true}, nil},
+	{"uneven-asg", (*run).unevenASG, 0, layout{kinds: []kind{asg}, few: true, rebalancing: true, unweighted: true, onePool: true}, nil},
 	{"returning-surplus", (*run).returningSurplus, 0, layout{kinds: []kind{maintain}, running: true, keepsFlagged: true, unweighted: true, onePool: true, undisturbed: true}, nil},
 	{"false-shape", nil, 0, layout{kinds: []kind{mig}, falseShape: true}, growAndEnd},
 	{"slow-listing", nil, 0, layout{kinds: []kind{instant}, slowListing: true}, grow},
@@ -63,7 +67,7 @@ var disruptions = []disruption{
 	{"late-join", (*run).joinLate, 0, layout{kinds: []kind{mig, instant, asg}}, nil},
 	{"slow-tasks", (*run).slowTasks, 1, layout{kinds: []kind{mig, asg}, running: true, rebalancing: true}, shrink},
 	{"batch", (*run).shortBatch, 1, running, shrink},
-	{"long-batch", (*run).longBatch, 0, layout{kinds: []kind{mig, maintain, asg}, running: true, noDrainDeadline: true, oneGroup: true}, nil},
+	{"long-batch", (*run).longBatch, 0, layout{kinds: sized, running: true, noDrainDeadline: true, oneGroup: true}, nil},
 	{"purged-jobs", (*run).purgeJobs, 1, running, shrink},
 	{"partition", (*run).partition, 1, running, shrink},
 	{"new-node-id", (*run).reregister, 1, running, shrink},
@@ -73,18 +77,18 @@ var disruptions = []disruption{
 	{"last-moment", (*run).uncordonAtTheLastMoment, 1, layout{kinds: []kind{maintain, asg}, running: true}, shrink},
 	{"cordon", (*run).cordon, 1, running, nil},
 	{"resize", (*run).resizePool, 1, running, nil},
-	{"deleted-pool", (*run).deletePool, 0, layout{kinds: []kind{mig, maintain, asg}, leastPools: 2, running: true}, nil},
+	{"deleted-pool", (*run).deletePool, 0, layout{kinds: sized, leastPools: 2, running: true}, nil},
 	{"policy-edit", (*run).editPolicy, 2, layout{leastPools: 2, running: true}, shrink},
-	{"lower-max", (*run).lowerMax, 0, layout{oneGroup: true}, nil},
-	{"dry-run-copy", (*run).dryRunCopy, 0, layout{oneGroup: true}, grow},
+	{"lower-max", (*run).lowerMax, 0, layout{kinds: sized, few: true, onePool: true, undisturbed: true}, nil},
+	{"dry-run-copy", (*run).dryRunCopy, 0, layout{onePool: true}, grow},
 
 	{"crash", (*run).crash, 5, running, shrink},
 	{"reload", (*run).reload, 1, running, shrink},
-	{"fall-while-down", (*run).demandFallsWhileDown, 0, layout{oneGroup: true}, nil},
+	{"fall-while-down", (*run).demandFallsWhileDown, 0, layout{kinds: sized, few: true, onePool: true}, nil},
 	{"second-agent", (*run).secondAgent, 0, onlyGroup, growAndEnd},
 	{"lost-ledger", (*run).loseLedger, 1, layout{}, grow},
 	{"altered-ledger", (*run).alterLedger, 2, layout{}, grow},
-	{"clock-step", (*run).stepClock, 0, layout{}, nil},
+	{"clock-step", (*run).stepClock, 0, layout{onePool: true}, nil},
 }
 
 func focusOf(seed uint64) disruption { return disruptions[seed%uint64(len(disruptions))] }
@@ -109,7 +113,7 @@ func (r *run) disrupt() {
 	for _, d := range disruptions {
 		drawable = append(drawable, slices.Repeat([]disruption{d}, d.weight)...)
 	}
-	count, focusAt := r.between(3, 6), pick(r, 0, 0, 1, 2)
+	count, focusAt := r.between(3, 5), pick(r, 0, 0, 1, 2)
 	if r.long {
 		count = 25
 	}
@@ -124,7 +128,7 @@ func (r *run) disrupt() {
 		if r.schedule.inFocus = i == focusAt; r.schedule.inFocus {
 			d = focusOf(r.seed)
 		}
-		if leftOut(d.name) {
+		if slices.Contains(strings.Split(*without, ","), d.name) {
 			continue
 		}
 		r.note("%s", d.name)

@@ -210,14 +210,13 @@ func (r *run) checkLaunches(g *group, all machines) {
 	}
 	requested := all.requested(listed...) - all.units(func(m machine) bool { return slices.Contains(listed, m.pool) && r.leftOut(m) })
 	switch {
-	case leftOut("present-demand"):
 	case requested > present+allowance:
 		r.broke("%s launched past present demand: %d running or requested, for a demand of %d and an allowance of %d", g.name, requested, present, allowance)
 	case requested > goal+allowance:
 		r.broke("%s launched past its goal: %d running or requested, for a goal of %d and an allowance of %d", g.name, requested, goal, allowance)
 	}
 	for _, p := range grown {
-		if limit := max(2*goal, goal+5) + p.margin() + r.replacedByAWS(g); all.requested(p) > limit && !leftOut("cap") {
+		if limit := max(2*goal, goal+5) + p.margin() + r.replacedByAWS(g); all.requested(p) > limit {
 			r.broke("%s launched past its cap: %d running or requested, for a goal of %d", p.name, all.requested(p), goal)
 		}
 	}

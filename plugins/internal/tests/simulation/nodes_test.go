@@ -94,6 +94,7 @@ func (r *run) purgeJobs() {
 func (r *run) partition() {
 	var mu sync.Mutex
 	var cutOff machines
+	r.slowTasks()
 	cut := func(m machine) {
 		r.note("%s is cut off", m.name())
 		r.nomad.Partition(m.NodeID)

@@ -164,11 +164,15 @@ func (r *run) lowerMax() {
 	most := g.policy.Max
 	end := r.soldOut()
 	r.want(r.mostDemand)
-	r.pass(g.policy.Cooldown + r.seconds(60, 90))
+	r.passUntil(3*time.Minute, func() bool {
+		scales := r.agents[0].policy(g).Scales()
+		return len(scales) > 0 && scales[len(scales)-1].Err != nil
+	})
 	r.editPolicies(g, func(p *virtual.Policy) { p.Max = max(1, r.machines().working()) })
 	r.pass((presentEvaluations + 1) * g.policy.Interval)
 	end()
 	r.pass(2 * time.Minute)
+	r.moveDemand()
 	r.editPolicies(g, func(p *virtual.Policy) { p.Max = most })
 }
 

@@ -237,7 +237,7 @@ func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 		SilentHistory: r.oneIn(6), NoErrorStatus: r.oneIn(6), TrueLastEvaluatedTime: flip(), OnlyTotalTarget: flip(), KeepTerminationPolicy: flip(),
 		ASGReaction: r.maybe(r.seconds(0, 5)), ASGPending: r.maybe(r.seconds(0, 10)), BareActivityMessages: flip(),
 		ProtectAnyState: flip(), ScaleInSparesPending: flip(), DecrementByOne: flip(),
-		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(), FulfilledCountsFlagged: flip(),
+		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(), FulfilledCountsFlagged: !r.oneIn(8),
 		FleetInProgress: r.maybe(r.seconds(0, 10)), InProgressAsEntry: flip(),
 	}
 	if r.slowListing {

@@ -33,8 +33,8 @@ type layout struct {
 	kinds      []kind
 	leastPools int
 	onePool    bool
-	// running starts the group with enough machines for a scale-in.
-	running bool
+	// running starts the group with enough machines for a scale-in, and few with room to grow.
+	running, few bool
 	// rebalancing puts each pool in three zones, which its cloud keeps even.
 	rebalancing bool
 	// unweighted, fullRole and oneGroup rule out weights, the stock target's IAM role and a chain.
@@ -162,6 +162,8 @@ func (r *run) addGroup(name string, pools int) {
 		}
 		if r.running {
 			size = r.between(r.mostDemand*3/4, r.mostDemand) / pools
+		} else if r.few {
+			size = r.between(1, max(1, 3/pools))
 		}
 		p := r.addPool(k, len(r.pools()), size)
 		p.group = g

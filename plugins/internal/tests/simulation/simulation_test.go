@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,14 +28,8 @@ var (
 	runs      = flag.Uint64("runs", 150, "how many seeds to play")
 	trace     = flag.Bool("trace-calls", false, "print every call as well")
 	focusOn   = flag.String("focus", "", "play only the seeds that are built around this disruption")
-	without   = flag.String("without", notYetPassed, "leave out these disruptions, separated by commas")
+	without   = flag.String("without", "", "leave out these disruptions, separated by commas")
 )
-
-// notYetPassed are the disruptions and checks that the plugins do not stand up to yet.
-const notYetPassed = "purged-jobs,partition,new-node-id,last-moment,cancelled-drain,long-batch,late-join,misleading-error,misleading-error-in-part," +
-	"misleading-quota,dead-clients,cordon,lower-max,fall-while-down,uneven-asg,other-cluster,deleted-pool,returning-surplus,dry-zones,present-demand,cap"
-
-func leftOut(name string) bool { return slices.Contains(strings.Split(*without, ","), name) }
 
 func TestMain(m *testing.M) {
 	awstest.Isolate()
