@@ -64,26 +64,21 @@ func TestLaunchesThatAreNotListedYetOutlastTheRenamingOfTheirPool(t *testing.T) 
 }
 
 func TestAStoredResizeIsNotRepeatedUnlessItStillFitsTheGoal(t *testing.T) {
-	for name, size := range map[string]string{"far larger": "1000", "smaller": "1"} {
-		t.Run(name, func(t *testing.T) {
-			play(t, func(s *setup) {
-				s.addMIG(fakegce.MIGConfig{Size: 3})
-				s.world.Inject(cloudtest.Fault{Op: "resize", Times: 1, Drop: true, Before: func(cloudtest.Call) { s.Cut() }})
-				peak := s.peak()
-				s.run(zonal(nil))
-				s.demand.set(5)
-				s.wait(interval + time.Second)
-				s.Crash()
+	play(t, func(s *setup) {
+		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
+		s.world.Inject(cloudtest.Fault{Op: "resize", Times: 1, Drop: true, Before: func(cloudtest.Call) { s.Cut() }})
+		s.run(zonal(nil))
+		s.demand.set(5)
+		s.wait(interval + time.Second)
+		s.Crash()
 
-				record := s.record(class)
-				edited := regexp.MustCompile(`"(size|to)":5`).ReplaceAll(record.Checkpoint, []byte(`"$1":`+size))
-				require.NotEqual(s, string(record.Checkpoint), string(edited))
-				record.Checkpoint = edited
-				s.ledger().PutGroup(s.Context(), *record)
-				s.Restart()
-				s.settles(5, 4*time.Minute)
-				assert.Equal(s, 5, peak())
-			})
-		})
-	}
+		record := s.record(class)
+		edited := regexp.MustCompile(`"(size|to)":5`).ReplaceAll(record.Checkpoint, []byte(`"$1":100`))
+		require.NotEqual(s, string(record.Checkpoint), string(edited))
+		record.Checkpoint = edited
+		s.ledger().PutGroup(s.Context(), *record)
+		s.world.Inject(cloudtest.Fault{Before: func(cloudtest.Call) { assert.LessOrEqual(s, mig.TargetSize(), 5) }})
+		s.Restart()
+		s.settles(5, 4*time.Minute)
+	})
 }

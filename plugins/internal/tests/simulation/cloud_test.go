@@ -265,6 +265,6 @@ func (r *run) preempt() {
 	defer r.refusing()()
 	for _, m := range r.members(func(m machine) bool { return m.pool == p && r.oneIn(share) }) {
 		r.note("%s of %s is preempted", m.name(), p.name)
-		p.preempt(m.Machine)
+		r.harm.reclaim(m)
 	}
 }

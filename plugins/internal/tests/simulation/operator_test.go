@@ -75,7 +75,7 @@ func (r *run) cordon() {
 func (r *run) replace(m machine) {
 	r.note("the operator replaces %s", m.name())
 	defer r.refusing()()
-	m.pool.preempt(m.Machine)
+	r.harm.reclaim(m)
 }
 
 func (r *run) resizePool() {

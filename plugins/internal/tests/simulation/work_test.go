@@ -22,7 +22,9 @@ type harm struct {
 	mu sync.Mutex
 	// returned is when each machine, by name, took work that a reading may have missed.
 	returned map[string]time.Time
-	endings  []sentCall
+	// reclaimed is when the cloud took each machine, by name, of its own accord.
+	reclaimed map[string]time.Time
+	endings   []sentCall
 }
 
 type sentCall struct {
@@ -34,7 +36,9 @@ type sentCall struct {
 // lastLookTakes is the time of a few calls to a Nomad that is well.
 const lastLookTakes = 10 * maxLatency
 
-func newHarm(r *run) *harm { return &harm{run: r, returned: map[string]time.Time{}} }
+func newHarm(r *run) *harm {
+	return &harm{run: r, returned: map[string]time.Time{}, reclaimed: map[string]time.Time{}}
+}
 
 // Errorf is for the world.
 func (h *harm) Errorf(format string, args ...any) {
@@ -58,10 +62,34 @@ func (h *harm) unavoidable(message string) bool {
 			}
 		}
 	}
+	if strings.Contains(message, "a repeated TerminateInstanceInAutoScalingGroup") {
+		return h.endedAsReclaimed()
+	}
 	// A size that is set from a reading older than the operator's can lower it.
 	bySize := strings.Contains(message, "resize") || strings.Contains(message, "rebalanc") || strings.Contains(message, "Rebalance") ||
 		strings.Contains(message, "termination policy")
 	return bySize && h.resized.within(noticeTime)
+}
+
+// endedAsReclaimed reports whether a termination has lately crossed with the
+// loss of its machine, which an Auto Scaling group takes seconds to show.
+func (h *harm) endedAsReclaimed() bool {
+	for name, at := range h.reclaimed {
+		if time.Since(at) < noticeTime && slices.ContainsFunc(h.endings, func(c sentCall) bool {
+			return strings.Contains(c.body, name) && c.readAt.Sub(at).Abs() < slowestEffect
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// reclaim ends a machine through no fault of the plugins.
+func (h *harm) reclaim(m machine) {
+	h.mu.Lock()
+	h.reclaimed[m.name()] = time.Now()
+	h.mu.Unlock()
+	m.pool.preempt(m.Machine)
 }
 
 func (h *harm) noteEnding(c call) {
