@@ -69,7 +69,7 @@ func (s *AllocStub) Alloc() Alloc {
 	for _, p := range ports {
 		more.ports = append(more.ports, p.Value)
 	}
-	a.holds = sum.total()
+	a.holds, _ = sum.total()
 	a.holds.DiskMB = s.AllocatedResources.Shared.DiskMB
 	if more.ports != nil || more.devices != nil {
 		a.extras = &extras{more.ports, more.devices}

@@ -28,13 +28,14 @@ func (r Resources) least(o Resources) Resources {
 // its largest phase, not for all of them together.
 type phases struct {
 	sidecars, before, main, after Resources
+	// cores is apart, as a core belongs to its task for the allocation's life.
+	cores int
 }
 
 func (p *phases) add(lifecycle *api.TaskLifecycle, r Resources) {
-	// A reserved core belongs to its task for the allocation's whole life.
-	p.sidecars.Cores += r.Cores
-	r.Cores = 0
-
+	p.cores += r.Cores
+	// A poststart task counts with the main ones. Nomad 1.6 leaves it out, and
+	// so fits more than is planned for.
 	phase := &p.main
 	switch {
 	case lifecycle == nil:
@@ -48,8 +49,11 @@ func (p *phases) add(lifecycle *api.TaskLifecycle, r Resources) {
 	*phase = phase.plus(r)
 }
 
-func (p *phases) total() Resources {
-	return p.before.most(p.main).most(p.after).plus(p.sidecars)
+// total also returns how many of the cores are in use at one time.
+func (p *phases) total() (sum Resources, busyCores int) {
+	sum = p.before.most(p.main).most(p.after).plus(p.sidecars)
+	sum.Cores, busyCores = p.cores, sum.Cores
+	return sum, busyCores
 }
 
 func valueOf[T any](p *T) (value T) {

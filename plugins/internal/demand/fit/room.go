@@ -81,7 +81,7 @@ func (r *Room) sizeUnknown() bool {
 
 func (r *Room) needs(w *Work) Resources {
 	needs := w.Needs
-	needs.CPU += needs.Cores * r.has.CoreMHz
+	needs.CPU += w.busyCores * r.has.CoreMHz
 	return needs
 }
 

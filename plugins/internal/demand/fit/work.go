@@ -26,6 +26,7 @@ type Work struct {
 
 	owner       owner
 	submitted   uint64
+	busyCores   int
 	datacenters []string
 	pool        string
 	drivers     []string
@@ -127,7 +128,7 @@ func (w *Work) run(tasks []*api.Task) {
 			w.Unjudged = "cores on one NUMA node"
 		}
 	}
-	w.Needs = sum.total()
+	w.Needs, w.busyCores = sum.total()
 }
 
 func (w *Work) constrain(constraints []*api.Constraint, s scope) {
