@@ -63,7 +63,9 @@ func (s *Nomad) startDrain(n *node, spec api.DrainSpec, meta map[string]string) 
 		drain.StartedAt = n.drain.StartedAt
 		s.addEvent(n, "Drain", "Node drain strategy updated")
 	}
-	n.drain, n.drainUnwatched, n.eligible = drain, false, false
+	// Nomad looks again only if the strategy differs, as one with a deadline always does.
+	n.drainUnwatched = n.drainUnwatched && n.drain != nil && n.drain.DrainSpec == spec && spec.Deadline == 0
+	n.drain, n.eligible = drain, false
 	s.recordDrain(n, api.DrainStatusDraining, meta)
 
 	s.migrate(n)

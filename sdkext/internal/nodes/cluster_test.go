@@ -16,7 +16,14 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
+// readOnlyNode gives the cluster's one node as it is now.
 func readOnlyNode(t *testing.T, c *Cluster) inventory.Node {
+	t.Helper()
+	c.listings.outdate()
+	return readAsAnotherPolicy(t, c)
+}
+
+func readAsAnotherPolicy(t *testing.T, c *Cluster) inventory.Node {
 	t.Helper()
 	reading := c.Read(t.Context(), policyOf(t, "empty"), false)
 	require.NoError(t, reading.Err)
@@ -80,17 +87,17 @@ func TestPoliciesShareAListUntilItIsOldOrWeWrite(t *testing.T) {
 		nomad := fakenomad.In(world)
 		id := nomad.AddNode("worker", cloudtest.NodeConfig{Class: "batch"}, nil)
 		cluster := clusterOf(t, nomad.ClientConfig())
-		readOnlyNode(t, cluster)
+		readAsAnotherPolicy(t, cluster)
 		nomad.SetEligible(id, false)
-		assert.True(t, readOnlyNode(t, cluster).Eligible, "shared")
+		assert.True(t, readAsAnotherPolicy(t, cluster).Eligible, "shared")
 
 		view, err := cluster.LastLook(t.Context(), policyOf(t, "empty"), []string{id})
 		require.NoError(t, err)
 		assert.False(t, view.Nodes[0].Eligible, "a last look shares nothing")
 		time.Sleep(2 * shareFor)
-		assert.False(t, readOnlyNode(t, cluster).Eligible)
+		assert.False(t, readAsAnotherPolicy(t, cluster).Eligible)
 
 		require.NoError(t, do(t, cluster, removal.Task{Action: removal.Drain, NodeID: id}).Err)
-		assert.True(t, readOnlyNode(t, cluster).Draining)
+		assert.True(t, readAsAnotherPolicy(t, cluster).Draining)
 	})
 }

@@ -98,7 +98,7 @@ func (ds *details) read(ctx context.Context, client *api.Client, d *detail) erro
 	d.elsewhere = d.identity == provider.Identity{} && namesAMachine(node.Attributes)
 	d.markVoid, d.cordoned = cordonedSinceDrain(node), everCordoned(node)
 	d.keep, _ = strconv.ParseBool(strings.ToLower(node.Meta[keepMeta]))
-	if node.DrainStrategy != nil {
+	if node.DrainStrategy != nil && node.DrainStrategy.Deadline != endless {
 		d.drainDeadline = node.DrainStrategy.Deadline
 	}
 	return nil

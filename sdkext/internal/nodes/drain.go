@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -9,6 +10,10 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
+
+// endless stands for no deadline in a resubmission. Nomad ignores one that changes
+// nothing, and only a deadline, counted from each submission, always does.
+const endless = 100 * 365 * 24 * time.Hour
 
 // Do does the tasks at the same time, and fills in their results.
 func (c *Cluster) Do(ctx context.Context, tasks []*removal.Task) {
@@ -49,12 +54,13 @@ func (c *Cluster) changeDrain(ctx context.Context, task *removal.Task) error {
 		return nil
 	}
 	options := &api.DrainOptions{DrainSpec: &node.DrainStrategy.DrainSpec, Meta: metaOf(task.Mark, intentRemove)}
-	switch task.Action {
-	case removal.LiftDeadline:
-		options.DrainSpec.Deadline = 0
-	case removal.Pause:
+	switch {
+	case task.Action == removal.Pause:
 		options = &api.DrainOptions{Meta: metaOf(task.Mark, intentWait)}
-	default:
+	case task.Action == removal.LiftDeadline:
+		options.DrainSpec.Deadline = 0
+	case options.DrainSpec.Deadline == 0:
+		options.DrainSpec.Deadline = endless
 	}
 	return c.updateDrain(ctx, task.NodeID, options)
 }

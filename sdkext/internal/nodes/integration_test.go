@@ -42,7 +42,7 @@ func TestIntegrationNodes(t *testing.T) {
 	t.Run("a running drain is taken back", node.takenBack)
 	t.Run("a drain is paused for batch work", node.paused)
 	t.Run("a complete drain is not the end of its tasks", node.forcedDrain)
-	t.Run("a drain that Nomad has forgotten is nudged", node.forgottenDrain)
+	t.Run("a drain that Nomad has forgotten is resubmitted", node.forgottenDrain)
 	t.Run("only a later cordon voids our mark", node.cordons)
 	t.Run("a purged job leaves a trace", node.purged)
 }

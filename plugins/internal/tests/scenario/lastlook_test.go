@@ -223,7 +223,9 @@ func TestAPurgedJobGetsItsTimeToStop(t *testing.T) {
 func TestAClientThatDrainsItselfDoesNotDerailItsRemoval(t *testing.T) {
 	polite := cloudtest.NodeConfig{DrainOnShutdown: time.Hour}
 	t.Run("as its machine ends", func(t *testing.T) {
-		play(t, func(s *setup) {
+		slow := delays
+		slow.Delete = time.Minute
+		playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *setup) {
 			s.drainOldest(polite, keys{"node_purge": "true", "node_join_timeout": "off"})
 			s.settles(2, time.Minute)
 			assert.Len(s, s.nomad.Nodes(), 2)
@@ -253,5 +255,13 @@ func TestWorkThatAWorkloadIdentityCannotSeeIsLeftToNomadsOwnDrain(t *testing.T) 
 		s.within(2*time.Minute, "the one with a service is gone", func() bool { return s.machines() == 2 })
 		s.settles(1, time.Hour)
 		assert.Empty(s, s.nomad.StoppedBatch())
+	})
+}
+
+func TestADrainWithNoDeadlineThatNomadOverlooksStillEnds(t *testing.T) {
+	play(t, func(s *setup) {
+		s.nomad.SetVersion(fakenomad.Version16)
+		s.nomad.PurgeJobs(s.drainOldest(batch, keys{"node_drain_deadline": "0s"}).ID)
+		s.settles(2, 2*time.Minute)
 	})
 }

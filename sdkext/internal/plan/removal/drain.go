@@ -39,8 +39,8 @@ type drain struct {
 	checked, completed bool
 }
 
-func newDrain(terms inventory.DrainTerms, since time.Time) drain {
-	return drain{terms: terms, work: workload{ignoreSystem: terms.IgnoreSystemJobs}, since: since}
+func newDrain(now time.Time, terms inventory.DrainTerms, n *inventory.Node) drain {
+	return drain{terms: terms, work: workload{ignoreSystem: terms.IgnoreSystemJobs}, version: n.Version, changedAt: now, since: now}
 }
 
 // heard reports whether Nomad's word on the node's tasks is current. On a
@@ -126,8 +126,8 @@ func (d *drain) isEmpty(now time.Time) bool {
 	return d.work.empty
 }
 
-// pause sets the time of the next inspection.
-func (d *drain) pause(now time.Time, n *inventory.Node) {
+// scheduleInspection sets the time of the next inspection.
+func (d *drain) scheduleInspection(now time.Time, n *inventory.Node) {
 	shortest := inventory.PollInterval / 2
 	if n.Draining || n.Mark == nil {
 		shortest = firstResubmit / 3

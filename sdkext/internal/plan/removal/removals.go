@@ -60,7 +60,7 @@ func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Rea
 	terms.OnlyEmpty = terms.OnlyEmpty || onlyEmpty
 	for _, m := range victims {
 		rs.list = append(rs.list, &removal{
-			group: rs, nodeID: m.Node.ID, reason: reason, drain: newDrain(terms, now), waitingSince: now,
+			group: rs, nodeID: m.Node.ID, reason: reason, drain: newDrain(now, terms, m.Node), waitingSince: now,
 			mark: inventory.Mark{
 				Group: rs.Config.Group, PoolID: m.Pool.ID, MemberID: m.ID, MachineID: m.MachineID,
 				WasEligible: m.Node.Eligible, At: now.Truncate(time.Second), Terms: &terms,

@@ -47,7 +47,7 @@ func resumed(now time.Time, rs *Removals, n inventory.Node) *removal {
 	if r.mark.Terms == nil {
 		r.mark.Terms = new(rs.Config.Drain)
 	}
-	r.drain = newDrain(*r.mark.Terms, now)
+	r.drain = newDrain(now, *r.mark.Terms, &n)
 	if n.DrainStarted.Before(now) {
 		r.drain.since = n.DrainStarted
 	}

@@ -152,7 +152,7 @@ func (r *removal) inspected(now time.Time, found Work) (kept int) {
 	n, d := r.node(), &r.drain
 	_, m := r.machine()
 	d.work.update(now, found, heard(n, m))
-	d.pause(now, n)
+	d.scheduleInspection(now, n)
 
 	if d.terms.OnlyEmpty && !d.checked && d.work.Has(Wanted, Service, Batch) {
 		const why = "work was placed on the node after it was chosen as empty"
