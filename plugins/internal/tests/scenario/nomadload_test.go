@@ -81,3 +81,13 @@ func TestOneFaultOfNomadsGivesOneLine(t *testing.T) {
 		})
 	})
 }
+
+func TestAScaleInGoesThroughANomadWhoseEveryCallTakesSeconds(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 4})
+		s.run(zonal(oldestFirst))
+		s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Delay: 3100 * time.Millisecond})
+		s.demand.set(2)
+		s.settles(2, 5*time.Minute)
+	})
+}

@@ -74,7 +74,7 @@ func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Rea
 // those that were given up.
 func (rs *Removals) Follow(now time.Time) (kept int) {
 	if nomad := &rs.inventory.Nomad; nomad.Readable && !nomad.Outdated {
-		rs.resume(now)
+		resume(now, rs)
 		nodes, drainingIn := indexNodes(nomad.Nodes), map[string]bool{}
 		for _, r := range rs.list {
 			drainingIn[r.mark.PoolID] = drainingIn[r.mark.PoolID] || r.state < drained

@@ -14,7 +14,7 @@ const releaseMemory = time.Hour
 
 // resume picks up the drains that an earlier process began. It looks only once
 // for each pool: a mark outlives its drain, and a later cordon is not ours.
-func (rs *Removals) resume(now time.Time) {
+func resume(now time.Time, rs *Removals) {
 	v := rs.inventory
 	if !slices.ContainsFunc(v.Pools, func(p *inventory.Pool) bool { return !rs.searched[p] }) {
 		return
