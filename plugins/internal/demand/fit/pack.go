@@ -1,6 +1,10 @@
 package fit
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
 
 // Packing is what new nodes of one shape can do for waiting work.
 type Packing struct {
@@ -49,5 +53,39 @@ func (p *Plan) Pack(waiting []Waiting, s Shape, system []*Work) Packing {
 		}
 	}
 	packing.Nodes = len(rooms)
+	if outgrows(packing.Packed, empty, len(rooms)) {
+		packing.Nodes++
+	}
 	return packing
+}
+
+// outgrows reports whether the work needs more nodes when the smallest goes
+// first, which packs worst. Nomad's schedulers race each other for new nodes, so
+// jobs of one priority are placed in no certain order. Where the order matters,
+// one more node usually saves a second round of launches; more seldom would.
+func outgrows(packed []Waiting, empty *Room, nodes int) bool {
+	if len(packed) < 2 {
+		return false
+	}
+	share := func(item Waiting) float64 {
+		needs, has := empty.needs(item.Work), empty.has.Capacity
+		return max(float64(needs.CPU)/float64(has.CPU), float64(needs.MemoryMB)/float64(has.MemoryMB))
+	}
+	var rooms []*Room
+	for _, item := range slices.SortedStableFunc(slices.Values(packed), func(a, b Waiting) int {
+		return cmp.Or(cmp.Compare(b.Work.Priority, a.Work.Priority), cmp.Compare(share(a), share(b)))
+	}) {
+		for i := 0; item.Count > 0; i++ {
+			if i == nodes {
+				return true
+			}
+			if i == len(rooms) {
+				rooms = append(rooms, empty.clone())
+			}
+			for ; item.Count > 0 && rooms[i].lacks(item.Work).what == nothing; item.Count-- {
+				rooms[i].add(item.Work)
+			}
+		}
+	}
+	return false
 }

@@ -45,6 +45,16 @@ func TestPack(t *testing.T) {
 	}
 }
 
+func TestWorkWhoseOrderMattersGetsOneMoreNode(t *testing.T) {
+	nodes := func(largePriority int) int {
+		large := newWork("large", 3000, 1, func(j *api.Job) { j.Priority = &largePriority })
+		waiting := []fit.Waiting{{Work: large, Count: 8}, {Work: newWork("small", 1000, 1), Count: 8}}
+		return new(fit.Plan).Pack(waiting, newNode("a").Shape(), nil).Nodes
+	}
+	assert.Equal(t, 9, nodes(50))
+	assert.Equal(t, 8, nodes(60), "the large ones are sure to go first")
+}
+
 func TestWithNoKnownShapeWorkWaitsForTheFirstNode(t *testing.T) {
 	var plan fit.Plan
 	waiting := []fit.Waiting{{Work: newWork("job", 1000, 1000), Count: 50}}
@@ -99,7 +109,7 @@ func TestPackingsOfSeededWorkloads(t *testing.T) {
 		}
 		require.Equal(t, total(waiting), total(packing.Packed)+unfit, "seed %d: every allocation is accounted for", seed)
 		require.True(t, cpu <= packing.Nodes*4000 && memory <= packing.Nodes*8000, "seed %d: the nodes hold the sums", seed)
-		require.LessOrEqual(t, packing.Nodes, total(packing.Packed), "seed %d: no node is empty", seed)
+		require.LessOrEqual(t, packing.Nodes, total(packing.Packed), "seed %d: no more nodes than allocations", seed)
 
 		r.Shuffle(len(waiting), func(i, j int) { waiting[i], waiting[j] = waiting[j], waiting[i] })
 		require.Equal(t, packing, new(fit.Plan).Pack(waiting, stored(t, shape), system), "seed %d: neither order nor storing matters", seed)

@@ -89,13 +89,34 @@ func (s scheduler) buyUntilPlaced(t *testing.T, datacenter string, jobs []*api.J
 	}
 	shape := stored(t, fit.NodeOf(newNode(0)).Shape())
 	s.submit(t, jobs...)
+	s.settle(t)
 	var all []fit.Waiting
 	for _, job := range jobs {
 		all = append(all, s.work(t, *job.ID)...)
 	}
 
 	var nodes []*fit.Node
-	for s.settle(t); ; s.settle(t) {
+	for {
+		waiting := s.awaitFull(t, datacenter, all, nodes)
+		if total(waiting) == 0 {
+			return rounds
+		}
+		bought := new(fit.Plan).Pack(waiting, shape, nil).Nodes
+		require.Positive(t, bought)
+		for range bought {
+			node := newNode(len(nodes))
+			require.NoError(t, s.nodes.Add(node))
+			nodes = append(nodes, fit.NodeOf(node))
+			time.Sleep(*joinGap)
+		}
+		rounds = append(rounds, bought)
+	}
+}
+
+// awaitFull returns the work that is left once the scheduler has used all the
+// room that fit sees.
+func (s scheduler) awaitFull(t *testing.T, datacenter string, all []fit.Waiting, nodes []*fit.Node) []fit.Waiting {
+	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(100 * time.Millisecond) {
 		placed, allocs := map[string]int{}, map[string][]fit.Alloc{}
 		for _, stub := range s.holding(t, "JobID matches %q", "^"+datacenter+"-") {
 			placed[stub.JobID]++
@@ -109,34 +130,12 @@ func (s scheduler) buyUntilPlaced(t *testing.T, datacenter string, jobs []*api.J
 		for _, item := range all {
 			waiting = append(waiting, fit.Waiting{Work: item.Work, Count: item.Count - placed[item.Work.Job]})
 		}
-		if total(waiting) == 0 {
-			return rounds
-		}
 		for _, node := range nodes {
 			rooms = append(rooms, plan.Node(node, allocs[node.ID]))
 		}
-		packing := plan.Pack(plan.Place(waiting, rooms), shape, nil)
-		if packing.Nodes == 0 {
-			// A plan that lost a race is tried again only after a minute.
-			t.Logf("%s: work waits though there is room", datacenter)
-			s.awaitMorePlaced(t, datacenter, total(all)-total(waiting))
-			continue
+		if total(plan.Place(waiting, rooms)) == total(waiting) {
+			return waiting
 		}
-		for range packing.Nodes {
-			node := newNode(len(nodes))
-			require.NoError(t, s.nodes.Add(node))
-			nodes = append(nodes, fit.NodeOf(node))
-			time.Sleep(*joinGap)
-		}
-		rounds = append(rounds, packing.Nodes)
+		require.True(t, time.Now().Before(deadline), "%s: work waits though fit sees room", datacenter)
 	}
-}
-
-func (s scheduler) awaitMorePlaced(t *testing.T, datacenter string, than int) {
-	testbed.Await(t, "the scheduler has used the room that fit sees", func() error {
-		if placed := len(s.holding(t, "JobID matches %q", "^"+datacenter+"-")); placed <= than {
-			return fmt.Errorf("it has placed %d", placed)
-		}
-		return nil
-	})
 }

@@ -44,22 +44,13 @@ func (s scheduler) submit(t *testing.T, jobs ...*api.Job) {
 	}
 }
 
-// settle waits until the scheduler has nothing left to do. A new node unblocks
-// work a moment after it registers, so one quiet look is not enough.
+// settle waits until the jobs that were submitted have been evaluated.
 func (s scheduler) settle(t *testing.T) {
 	t.Helper()
-	const quiet = 150 * time.Millisecond
-	deadline := time.Now().Add(testbed.Patience)
-	for index := uint64(0); ; {
-		require.True(t, time.Now().Before(deadline), "the scheduler never came to rest")
-		pending, meta, err := s.Admin.Evaluations().List(&api.QueryOptions{Params: map[string]string{"status": api.EvalStatusPending}})
-		require.NoError(t, err)
-		if len(pending) == 0 && meta.LastIndex == index {
-			return
-		}
-		index = meta.LastIndex
-		time.Sleep(quiet)
-	}
+	require.Eventually(t, func() bool {
+		pending, _, err := s.Admin.Evaluations().List(&api.QueryOptions{Params: map[string]string{"status": api.EvalStatusPending}})
+		return err == nil && len(pending) == 0
+	}, testbed.Patience, 50*time.Millisecond, "evaluations are pending")
 }
 
 // work returns a job's work as the plugin would read it, all of it waiting.
