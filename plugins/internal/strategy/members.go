@@ -18,7 +18,9 @@ const (
 	// it the others cover for machines that may no longer exist.
 	staleCapacity = time.Hour
 
-	conditionNodeDown = "node_down"
+	conditionNodeDown    = "node_down"
+	conditionCordoned    = "cordoned"
+	conditionNeverJoined = "never_joined"
 )
 
 // readChain gives the members, and the name of any that is still within its
@@ -157,6 +159,7 @@ func (e *evaluation) presentMember(at time.Time, r *ledger.Group, longestInterva
 	m := &member{count: min(r.Count, r.Goal), have: min(r.Count+r.Trying, r.Goal), joined: min(r.Joined, r.Count), room: r.Room}
 	m.unfilled = max(0, m.have-min(r.Running, r.Count))
 	m.settled = r.NotReady == "" && r.Draining == 0 && m.joined == r.Count+r.Trying
+	m.unusable, _ = machinesUnder(r, conditionNodeDown, conditionCordoned, conditionNeverJoined)
 
 	shifts := func(class refusal.Class, since time.Time) bool {
 		return slices.Contains(e.shiftOn, class) && at.Sub(since) >= e.fallbackDelay
@@ -171,15 +174,15 @@ func (e *evaluation) presentMember(at time.Time, r *ledger.Group, longestInterva
 	}
 	// What cut most of a member's nodes off would do the same to new ones, and
 	// its cloud would deliver them without complaint.
-	if down, since := nodesDown(r); !m.held && down > m.joined && shifts(refusal.Unknown, since) {
+	if down, since := machinesUnder(r, conditionNodeDown); !m.held && down > m.joined && shifts(refusal.Unknown, since) {
 		m.suspect, m.passedBy = true, fmt.Sprintf("%d of its nodes are down", down)
 	}
 	return m
 }
 
-func nodesDown(r *ledger.Group) (count int, since time.Time) {
+func machinesUnder(r *ledger.Group, kinds ...string) (count int, since time.Time) {
 	for _, c := range r.Conditions {
-		if c.Kind == conditionNodeDown {
+		if slices.Contains(kinds, c.Kind) {
 			count += c.Count
 			if since.IsZero() || c.Since.Before(since) {
 				since = c.Since

@@ -1,5 +1,7 @@
 package strategy
 
+import "fmt"
+
 // member is one group of a chain. All members' checks see the same members and
 // the same metric, so each works out the same shares and acts on its own.
 type member struct {
@@ -21,6 +23,8 @@ type member struct {
 	held bool
 	// suspect is set if its last launch failed, however long ago, or most of its nodes are down.
 	suspect bool
+	// unusable is how many of its machines can take no work.
+	unusable int
 
 	want int
 }
@@ -36,6 +40,15 @@ func (m *member) raise(by int) int {
 	by = max(0, min(by, min(m.Max, m.have+m.room)-m.want))
 	m.want += by
 	return by
+}
+
+// overshootSlack is the least that a target lets a pool run beyond its goal.
+const overshootSlack = 5
+
+// capped reports whether the target's cap on overshoot, which counts unusable
+// machines too, would keep the member from delivering so much growth.
+func (m *member) capped(growth int) bool {
+	return growth > 0 && m.unusable > max(overshootSlack, min(m.Max, m.want+growth))
 }
 
 type chain []*member
@@ -64,6 +77,9 @@ func (c chain) divide(demand int) {
 		return
 	}
 	for _, m := range c {
+		if m.open() && m.capped(left) {
+			m.passedBy = fmt.Sprintf("%d of its machines can take no work", m.unusable)
+		}
 		if m.open() {
 			left -= m.raise(left)
 		}

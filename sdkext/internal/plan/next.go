@@ -56,13 +56,10 @@ func (g *Group) takeBackDrains(now time.Time) {
 	if !g.removals.Any() || !g.inventory.Nomad.Readable {
 		return
 	}
-	for shortfall := g.goal.Shortfall(); shortfall > 0; {
-		m := placement.TakeBack(g.situation(now), shortfall, g.removals.Reversible())
-		if m == nil {
-			return
+	if shortfall := g.goal.Shortfall(); shortfall > 0 {
+		for _, m := range placement.TakeBack(g.situation(now), shortfall, g.removals.Reversible()) {
+			g.removals.TakeBack(m)
 		}
-		g.removals.TakeBack(m)
-		shortfall -= m.Weight
 	}
 }
 

@@ -40,13 +40,11 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 		g.note(now, report)
 	}
 
-	g.goal.FollowUsability(usability)
+	g.goal.FollowUsability(now, usability)
 	if len(resized) > 0 {
 		g.goal.Adopt(now, resized, !g.started)
-	} else if firstReading && !g.surplusExpected {
-		// The record may be older than the last launch. Losing or trusting the
-		// ledger must never cost a machine.
-		g.goal.Raise(g.inventory.Tally().Count() - g.goal.Count)
+	} else if firstReading {
+		g.goal.Cover(g.surplusExpected)
 	}
 	g.goal.Follow(now)
 	if !g.started {

@@ -41,9 +41,7 @@ type Goal struct {
 	Ahead int
 	Agent Agent
 
-	// unusable is what has left the goal, since it was set, with machines that
-	// can take no work.
-	unusable int
+	unusable unusable
 
 	inventory *inventory.Inventory
 	events    *event.Recorder
@@ -77,7 +75,7 @@ func (g *Goal) Set(now time.Time, d Demand) {
 	if d.HeldBack {
 		next.Count = max(d.Count, g.Count)
 	}
-	g.Stored, g.Ahead, g.unusable, g.ScalingIn = next, 0, 0, d.Count < g.inventory.Tally().Count()
+	g.Stored, g.Ahead, g.unusable, g.ScalingIn = next, 0, unusable{}, d.Count < g.inventory.Tally().Count()
 	g.Agent.asked(now)
 	if g.ScalingIn {
 		g.Lower(d.Count)
@@ -172,24 +170,6 @@ func (g *Goal) Follow(now time.Time) {
 	}
 }
 
-// FollowUsability takes machines that can take no work out of the goal, so that
-// the policy decides whether to make them up. Until it has decided, one that
-// dies is replaced like any other.
-func (g *Goal) FollowUsability(change inventory.UsabilityChange) {
-	if change.Left+change.Returned+change.Vanished == 0 {
-		return
-	}
-	count := g.inventory.Tally().Count()
-	// A surplus goes first, and the policy's min is made up in any case.
-	left := g.Count - max(g.Count-change.Left, min(g.Count, count), g.Floor)
-	back := min(change.Returned+change.Vanished, g.unusable+left)
-	g.unusable += left - back
-	g.Count += back - left
-	g.Filled = min(g.Count, max(0, g.Filled+back-left))
-	// One that returns after it was made up is for the policy to scale in.
-	g.Count += max(0, min(change.Returned-back, count-g.Count))
-}
-
 // Adopt makes a goal of the sizes that someone else has set. atStart is set for
 // a process's first reading, which is no news.
 func (g *Goal) Adopt(now time.Time, resized []*inventory.Pool, atStart bool) {
@@ -210,7 +190,7 @@ func (g *Goal) Adopt(now time.Time, resized []*inventory.Pool, atStart bool) {
 		g.events.Add(event.SizeAdopted{Pool: resized[0].Name, From: g.Count, To: adopted.Count})
 	}
 	adopted.Filled = min(adopted.Filled, adopted.Count)
-	g.Stored, g.Ahead, g.unusable, g.ScalingIn = adopted, 0, 0, false
+	g.Stored, g.Ahead, g.unusable, g.ScalingIn = adopted, 0, unusable{units: g.inventory.Usability.Units()}, false
 	g.Agent.asked(now)
 	g.Agent.unconfirmed = atStart
 }

@@ -87,7 +87,7 @@ func TestAMachineThatCanTakeNoWorkLeavesTheGoalUntilItReturns(t *testing.T) {
 		setEligible := func(eligible bool) {
 			world.Node("p1").Eligible = eligible
 			world.Read(interval)
-			g.FollowUsability(world.Usability.Follow(world.Now, world.Inventory))
+			g.FollowUsability(world.Now, world.Usability.Follow(world.Now, world.Inventory))
 		}
 		setEligible(true)
 		g.Set(world.Now, goal.Demand{Count: c.before})

@@ -96,7 +96,10 @@ func (hs *Holds) Note(now time.Time, r inventory.Report) {
 		hs.diesAtLaunch[r.Pool] = true
 	}
 	for _, failure := range r.Failures {
-		hs.refusedAt = now
+		// A pool that does not exist says so at every reading, without being asked.
+		if !failure.Unasked {
+			hs.refusedAt = now
+		}
 		for _, cause := range failure.Causes.Digest() {
 			hs.hold(now, r.Pool, cause, failure)
 		}

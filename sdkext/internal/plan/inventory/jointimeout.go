@@ -1,6 +1,9 @@
 package inventory
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // JoinTimeout says when a machine that has never had a node is ended.
 type JoinTimeout struct {
@@ -22,13 +25,18 @@ func (t JoinTimeout) Expired(now time.Time, p *Pool) (members []*Member) {
 		if s := m.Standing(); s != Running && s != Uncounted || !m.Ran || m.Joined || m.Claimed || m.Keep || now.Sub(m.Since) < t.After {
 			continue
 		}
-		// If Nomad knows none of the group, it may be the wrong Nomad, and the
-		// machines may be working for the right one.
-		knowsGroup := p.inventory.Tally().Joined > 0
-		if t.Default && m.Ours && knowsGroup && nomad.unidentifiedAt.Before(m.AskedAt) ||
-			!t.Default && (knowsGroup || !m.AskedAt.IsZero()) {
-			members = append(members, m)
-		}
+		members = append(members, m)
 	}
-	return members
+	if len(members) == 0 {
+		return nil
+	}
+	// If Nomad knows none of the group, it may be the wrong Nomad, and the
+	// machines may be working for the right one.
+	knowsGroup := p.inventory.Tally().Joined > 0
+	return slices.DeleteFunc(members, func(m *Member) bool {
+		if t.Default {
+			return !m.Ours || !knowsGroup || !nomad.unidentifiedAt.Before(m.AskedAt)
+		}
+		return !knowsGroup && m.AskedAt.IsZero()
+	})
 }

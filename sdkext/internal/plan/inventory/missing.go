@@ -24,6 +24,6 @@ func observeMissing(now time.Time, p *Pool, cause refusal.Refusal) Report {
 	p.takeMembers(now, false, &report)
 
 	cause.Class, cause.Scope = refusal.Config, refusal.Scope{}
-	report.Failures = []Failure{{Causes: refusal.List{cause}, AskedAt: now}}
+	report.Failures = []Failure{{Causes: refusal.List{cause}, AskedAt: now, Unasked: true}}
 	return report
 }

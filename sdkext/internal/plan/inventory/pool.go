@@ -37,6 +37,9 @@ type Pool struct {
 	unlisted  launches
 	// assumed stands in for the members until the pool has been read.
 	assumed Tally
+	unread  unreadNodes
+	// unjoined is what an earlier process knew of machines with no node.
+	unjoined []Unjoined
 	// revision joins the pool's fingerprint and the cloud's revision.
 	revision string
 	// memo is the provider's, and outlasts a restart.

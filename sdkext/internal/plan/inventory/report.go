@@ -32,6 +32,8 @@ type Failure struct {
 	Offerings  []refusal.Offering
 	AskedAt    time.Time
 	Asked, Got int
+	// Unasked is set if a reading showed it, with no request behind it.
+	Unasked bool
 }
 
 // CodeNeverJoined is the code of a failure whose machines ran but had no node.

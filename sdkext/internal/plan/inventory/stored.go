@@ -9,23 +9,26 @@ type StoredPool struct {
 	Size  int  `json:"size"`
 	Peak  int  `json:"peak"`
 	// Counted and Trying stand in for the pool until it has been read.
-	Counted  int      `json:"counted"`
-	Trying   int      `json:"trying,omitempty"`
-	Revision string   `json:"revision"`
-	Memo     string   `json:"memo,omitempty"`
-	Ask      Ask      `json:"ask,omitzero"`
-	Write    *Write   `json:"write,omitempty"`
-	Launches launches `json:"launches,omitempty"`
+	Counted  int        `json:"counted"`
+	Trying   int        `json:"trying,omitempty"`
+	Revision string     `json:"revision"`
+	Memo     string     `json:"memo,omitempty"`
+	Ask      Ask        `json:"ask,omitzero"`
+	Write    *Write     `json:"write,omitempty"`
+	Launches launches   `json:"launches,omitempty"`
+	Working  Working    `json:"working,omitzero"`
+	Unjoined []Unjoined `json:"unjoined,omitempty"`
 }
 
 // Stored gives the state of each pool by its ID. It shares memory with the pools.
 func (v *Inventory) Stored() map[string]StoredPool {
-	stored := map[string]StoredPool{}
+	stored, unjoined := map[string]StoredPool{}, unjoinedOf(v)
 	for _, p := range v.Pools {
 		t := p.Tally()
 		stored[p.ID] = StoredPool{
-			Known: p.Size.Known, Size: p.Size.Units, Peak: p.Size.Peak, Counted: t.Count(), Trying: t.Trying,
+			Known: p.Size.Known, Size: p.Size.Units, Peak: p.Size.Peak, Counted: t.Count() + p.unread.missing, Trying: t.Trying,
 			Revision: p.revision, Memo: p.memo, Ask: p.Requests.ask, Write: p.Writes.Last, Launches: p.unlisted,
+			Working: workingOf(p), Unjoined: unjoined[p],
 		}
 	}
 	return stored
@@ -54,6 +57,7 @@ func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
 		}
 		p.Size = Size{Known: s.Known, Units: s.Size, Peak: s.Peak}
 		p.assumed = Tally{Running: s.Counted, Trying: s.Trying}
+		p.unread, p.unjoined = unreadNodes{stored: s.Working}, s.Unjoined
 		p.revision, p.Requests.ask, p.Writes.Last, p.unlisted = s.Revision, s.Ask, s.Write, s.Launches
 	}
 	return len(stored) > 0

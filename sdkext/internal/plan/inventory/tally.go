@@ -47,12 +47,16 @@ func (t *Tally) add(s Standing, units int) {
 }
 
 // discount leaves out the surge of a rolling update, least real units first.
-func (t *Tally) discount(surge int) {
-	for _, units := range []*int{&t.Uncounted, &t.Parked, &t.Trying, &t.Coming, &t.Running} {
+// staying is the part of Uncounted that the surge is not about. Taken for it, it
+// would leave a working machine looking like a surplus.
+func (t *Tally) discount(surge, staying int) {
+	t.Uncounted -= staying
+	for _, units := range []*int{&t.Uncounted, &t.Parked, &t.Trying, &t.Coming, &t.Running, &staying} {
 		cut := min(surge, *units)
 		*units -= cut
 		surge -= cut
 	}
+	t.Uncounted += staying
 	t.Joined = min(t.Joined, t.Running)
 	t.Expected = min(t.Expected, t.Running-t.Joined)
 }
@@ -60,10 +64,12 @@ func (t *Tally) discount(surge int) {
 // Tally adds up the pool.
 func (p *Pool) Tally() Tally {
 	if !p.Observed() {
-		return p.assumed
+		t := p.assumed
+		t.Running, t.Uncounted = t.Running-p.unread.missing, p.unread.missing
+		return t
 	}
 	var t Tally
-	present, heaviest := 0, 1
+	present, heaviest, staying := 0, 1, 0
 	for _, m := range p.Members {
 		s := m.Standing()
 		if s == Gone {
@@ -79,6 +85,8 @@ func (p *Pool) Tally() Tally {
 			t.Joined += m.Weight
 		} else if s == Running && m.expected {
 			t.Expected += m.Weight
+		} else if s == Uncounted && m.Unusable != "" && !m.node.replaced {
+			staying += m.Weight
 		}
 	}
 
@@ -91,10 +99,10 @@ func (p *Pool) Tally() Tally {
 
 	// With weights, an excess of up to one member is rounding, and is real.
 	if excess := present - t.Size; p.Seen.SelfTrims && (excess > heaviest || excess == 1 && heaviest == 1) {
-		t.discount(excess)
+		t.discount(excess, staying)
 	} else {
 		surge := max(0, min(p.Seen.Surge, excess))
-		t.discount(surge)
+		t.discount(surge, staying)
 		t.Size, t.Machines = max(t.Size, present-surge), t.Machines-surge
 	}
 	return t

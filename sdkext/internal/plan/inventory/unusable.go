@@ -36,11 +36,24 @@ type nodeHistory struct {
 	live, seenLive bool
 	seenEligible   bool
 	downSince      time.Time
+	// replaced is set if it became unusable while the cloud had launched a
+	// replacement ahead, and so is probably the one that is to go.
+	replaced bool
 }
 
 // Usability keeps track of the machines that can take no work.
 type Usability struct {
 	unusable map[*Member]bool
+	// missingSince is when the pools that were never read came to lack nodes.
+	missingSince time.Time
+}
+
+// Units adds up the machines.
+func (u *Usability) Units() (units int) {
+	for m := range u.unusable {
+		units += m.Weight
+	}
+	return units
 }
 
 // UsabilityChange is in capacity units.
@@ -73,6 +86,9 @@ func (u *Usability) Follow(now time.Time, v *Inventory) (change UsabilityChange)
 	for m := range v.Members {
 		othersJoined = othersJoined || m.Joined
 	}
+	if othersJoined {
+		u.recallUnjoined(now, v)
+	}
 	for m := range v.Members {
 		if s := m.Standing(); m.Followed || s != Running && s != Uncounted {
 			continue
@@ -82,12 +98,13 @@ func (u *Usability) Follow(now time.Time, v *Inventory) (change UsabilityChange)
 			change.Returned += m.Weight
 			delete(u.unusable, m)
 		case m.Unusable != "" && !u.unusable[m]:
-			change.Left, u.unusable[m] = change.Left+m.Weight, true
+			change.Left, u.unusable[m], m.node.replaced = change.Left+m.Weight, true, m.Pool.Seen.Surge > 0
 			if m.Unusable == NeverJoined && !m.AskedAt.IsZero() {
 				change.Reports = append(change.Reports, JoinFailure([]*Member{m}, v.launchTimeout))
 			}
 		}
 	}
+	u.followUnread(now, v, &change)
 	return change
 }
 

@@ -88,6 +88,29 @@ func TestWhichMachinesLeave(t *testing.T) {
 	}
 }
 
+func TestWhichDrainsAreTakenBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		pools     []inventorytest.Pool
+		draining  string
+		shortfall int
+		want      string
+	}{
+		"no more than is short":   {[]inventorytest.Pool{{Members: "joined joined joined"}}, "p1 p2 p3", 2, "p1 p2"},
+		"the emptiest zone first": {[]inventorytest.Pool{{Members: "joined@a joined@a joined@a joined@b joined@b"}}, "p2 p3 p4 p5", 3, "p4 p2 p5"},
+		"only while equal pools stay level": {
+			[]inventorytest.Pool{{Members: "joined joined joined joined"}, {PoolConfig: inventory.PoolConfig{Name: "q"}}}, "p1 p2 p3 p4", 4, "p1 p2",
+		},
+	} {
+		g := inventorytest.New(c.pools...)
+		var draining []*inventory.Member
+		for id := range strings.FieldsSeq(c.draining) {
+			g.Member(id).Draining, draining = true, append(draining, g.Member(id))
+		}
+		got := placement.TakeBack(situation(g, g.Tally().Count()+c.shortfall), c.shortfall, draining)
+		assert.Equal(t, c.want, inventorytest.IDs(got), name)
+	}
+}
+
 func TestWhichRequestsAreWithdrawn(t *testing.T) {
 	for name, c := range map[string]struct {
 		members string

@@ -127,14 +127,16 @@ func (rs *Removals) TakeBack(m *inventory.Member) {
 func (rs *Removals) Any() bool { return len(rs.list) > 0 }
 
 // Draining reports whether any victim has yet to be terminated, apart from those
-// that wait, perhaps for hours, and those that the balance of zones ties to them.
+// that wait, perhaps for hours, for their work or for a pool that cannot be read,
+// and those that the balance of zones ties to them.
 func (rs *Removals) Draining() bool {
 	waitingIn := map[string]bool{}
 	for _, r := range rs.list {
 		waitingIn[r.mark.PoolID] = waitingIn[r.mark.PoolID] || r.state == waiting
 	}
 	return slices.ContainsFunc(rs.list, func(r *removal) bool {
-		return r.state < waiting || r.state == drained && !waitingIn[r.mark.PoolID]
+		p := rs.inventory.PoolByID(r.mark.PoolID)
+		return r.state < waiting || r.state == drained && !waitingIn[r.mark.PoolID] && (p == nil || p.Readable())
 	})
 }
 
