@@ -36,6 +36,8 @@ type NodeConfig struct {
 	// CPU in MHz and MemoryMB default to 4000 and 8192.
 	CPU      int
 	MemoryMB int
+	// GPUs is how many devices of nvidia/gpu/T4 it has.
+	GPUs int
 	// Work is placed whenever the node becomes eligible and lacks it. Nil
 	// means one service allocation.
 	Work []Alloc

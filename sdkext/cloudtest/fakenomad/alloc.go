@@ -12,6 +12,7 @@ type alloc struct {
 	cloudtest.Alloc
 	id   string
 	node *node
+	job  *job
 	// alive is the truth: its tasks run. signalled is set once they are stopping.
 	alive, signalled bool
 
@@ -91,6 +92,7 @@ func (s *Nomad) schedule(n *node) {
 	if !n.heard() || !n.schedulable() {
 		return
 	}
+	s.evaluateSoon()
 	placed := map[cloudtest.Alloc]int{}
 	for _, a := range n.allocs {
 		if a.wanted() {
@@ -112,14 +114,19 @@ func withDefaults(a cloudtest.Alloc) cloudtest.Alloc {
 }
 
 func (s *Nomad) place(n *node, spec cloudtest.Alloc) *alloc {
+	return s.placeFor(s.standIn(withDefaults(spec)), n, spec)
+}
+
+func (s *Nomad) placeFor(j *job, n *node, spec cloudtest.Alloc) *alloc {
 	a := &alloc{
-		Alloc: withDefaults(spec), id: s.w.UUID(), node: n, alive: !n.dead,
+		Alloc: withDefaults(spec), id: s.w.UUID(), node: n, job: j, alive: !n.dead,
 		desired: api.AllocDesiredStatusRun, client: api.AllocClientStatusRunning,
 	}
 	s.touchAlloc(a)
 	a.createIndex, s.nodesIndex = a.modifyIndex, a.modifyIndex
 	n.allocs = append(n.allocs, a)
 	s.allocs[a.id] = a
+	j.allocs, j.summaryIndex = append(j.allocs, a), a.modifyIndex
 	if a.RunFor > 0 {
 		s.w.At(s.w.Now().Add(a.RunFor), func() { s.exit(a) })
 	}
@@ -165,13 +172,16 @@ func (s *Nomad) report(a *alloc) {
 func (s *Nomad) setClientStatus(a *alloc, status string) {
 	a.client = status
 	s.touchAlloc(a)
-	s.nodesIndex = a.modifyIndex
+	s.nodesIndex, a.job.summaryIndex = a.modifyIndex, a.modifyIndex
+	s.evaluateSoon()
 }
 
 func (s *Nomad) deleteAlloc(a *alloc) {
 	a.deleted = true
 	delete(s.allocs, a.id)
 	s.touchAlloc(a)
+	a.job.summaryIndex = a.modifyIndex
+	s.evaluateSoon()
 }
 
 func (s *Nomad) touchAlloc(a *alloc) {

@@ -36,22 +36,6 @@ func (s *Nomad) allocationInfo(r *cloudtest.Request, id string) cloudtest.Respon
 	return s.query(r, a.modifyIndex, func() any { return s.wire(a) })
 }
 
-// listAllocations knows one filter, and takes any for it: not terminal on the client.
-func (s *Nomad) listAllocations(r *cloudtest.Request) cloudtest.Response {
-	type stub struct{ ID, Namespace, NodeID, JobID, JobType, DesiredStatus, ClientStatus string }
-	return s.query(r, s.index, func() any {
-		out := []stub{}
-		for _, n := range s.nodesByAge() {
-			for _, a := range n.allocs {
-				if !a.deleted && !a.Hidden && (a.current() || !r.Query.Has("filter")) {
-					out = append(out, stub{a.id, api.DefaultNamespace, n.id, a.Type, a.Type, a.desired, a.client})
-				}
-			}
-		}
-		return out
-	})
-}
-
 // listEvaluations knows only those of purged jobs, so it ignores a filter.
 func (s *Nomad) listEvaluations(r *cloudtest.Request) cloudtest.Response {
 	return s.query(r, s.index, func() any {
@@ -104,8 +88,8 @@ func (s *Nomad) wire(a *alloc) wireAlloc {
 	slowestStop := time.Duration(float64(delays.AllocStop) * (1 + delays.Jitter))
 	group := wireGroup{"main", []wireTask{{"main", cmp.Or(a.KillTimeout, max(defaultKillTimeout, slowestStop))}}}
 	out := wireAlloc{
-		ID: a.id, Namespace: api.DefaultNamespace, Name: a.Type + ".main[0]", NodeID: a.node.id,
-		JobID: a.Type, Job: wireJob{a.Type, a.Type, []wireGroup{group}}, TaskGroup: group.Name,
+		ID: a.id, Namespace: a.job.Namespace, Name: a.job.ID + ".main[0]", NodeID: a.node.id,
+		JobID: a.job.ID, Job: wireJob{a.job.ID, a.Type, []wireGroup{group}}, TaskGroup: group.Name,
 		DesiredStatus: a.desired, ClientStatus: a.client, CreateIndex: a.createIndex, ModifyIndex: a.modifyIndex,
 	}
 	out.Resources.CPU, out.Resources.MemoryMB = a.CPU, a.MemoryMB

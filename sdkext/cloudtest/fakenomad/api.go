@@ -44,6 +44,12 @@ func (s *Nomad) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) 
 		return call("allocation.info", id), func(r *cloudtest.Request) cloudtest.Response { return s.allocationInfo(r, id) }
 	case read && kind == "allocations":
 		return call("allocations.list", ""), s.listAllocations
+	case read && kind == "jobs":
+		return call("jobs.list", ""), s.listJobs
+	case read && kind == "job":
+		return call("job.info", rest), func(r *cloudtest.Request) cloudtest.Response { return s.jobInfo(r, rest) }
+	case read && kind == "deployments":
+		return call("deployments.list", ""), s.listDeployments
 	case read && kind == "evaluations":
 		return call("evaluations.list", ""), s.listEvaluations
 	case read && kind == "vars":
@@ -126,7 +132,9 @@ func (s *Nomad) listNodes(r *cloudtest.Request) cloudtest.Response {
 			if resources {
 				stub.NodeResources, stub.ReservedResources = n.resources(), &api.NodeReservedResources{}
 			}
-			stubs = append(stubs, stub)
+			if stubs = append(stubs, stub); len(stubs) == perPage(r) {
+				break
+			}
 		}
 		return stubs
 	})
@@ -136,6 +144,7 @@ func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 	return s.query(r, n.modifyIndex, func() any {
 		return &api.Node{
 			ID: n.id, Name: n.name, Attributes: n.attributes,
+			Drivers:    map[string]*api.DriverInfo{driver: {Detected: true, Healthy: true}},
 			Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
 			Status: n.status, SchedulingEligibility: eligibility(n.eligible),
 			Drain: n.drain != nil, DrainStrategy: n.drain, LastDrain: n.lastDrain, Events: n.events,
@@ -153,10 +162,19 @@ func eligibility(eligible bool) string {
 }
 
 func (n *node) resources() *api.NodeResources {
-	return &api.NodeResources{
+	resources := &api.NodeResources{
+		Disk:   api.NodeDiskResources{DiskMB: diskMB},
 		Cpu:    api.NodeCpuResources{CpuShares: int64(n.config.CPU)},
 		Memory: api.NodeMemoryResources{MemoryMB: int64(n.config.MemoryMB)},
 	}
+	if n.config.GPUs > 0 {
+		gpu := &api.NodeDeviceResource{Vendor: "nvidia", Type: "gpu", Name: "T4"}
+		for i := range n.config.GPUs {
+			gpu.Instances = append(gpu.Instances, &api.NodeDevice{ID: n.id + "-" + strconv.Itoa(i), Healthy: true})
+		}
+		resources.Devices = []*api.NodeDeviceResource{gpu}
+	}
+	return resources
 }
 
 func (s *Nomad) updateDrain(r *cloudtest.Request, n *node) cloudtest.Response {

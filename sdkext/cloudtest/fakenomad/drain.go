@@ -87,8 +87,9 @@ func (s *Nomad) migrate(n *node) {
 			return
 		}
 		s.stopAllocs(n, func(a *alloc) bool {
-			return a.Type == api.JobTypeService && !a.Unmovable && a.client != api.AllocClientStatusUnknown
+			return a.Type == api.JobTypeService && a.job.standIn && !a.Unmovable && a.client != api.AllocClientStatusUnknown
 		})
+		s.evaluateSoon()
 		s.completeDrainIfDone(n)
 	})
 }
@@ -141,7 +142,7 @@ func (s *Nomad) recordDrain(n *node, status api.DrainStatus, meta map[string]str
 func (s *Nomad) stopAllocs(n *node, stops func(*alloc) bool) {
 	for _, a := range n.allocs {
 		if a.wanted() && stops(a) {
-			s.stop(a)
+			s.evict(a)
 		}
 	}
 }

@@ -18,7 +18,7 @@ const Service cloudtest.Service = "nomad"
 // Nomad is the fake Nomad server. Its operations, for [cloudtest.Fault] and [cloudtest.Match], are
 // "nodes.list", "node.info", "node.allocations", "node.drain",
 // "node.eligibility", "node.purge", "allocation.info", "allocations.list",
-// "evaluations.list", "variables.list",
+// "jobs.list", "job.info", "deployments.list", "evaluations.list", "variables.list",
 // "variable.get", "variable.put", "variable.delete", "acl" and "policies.list".
 // Reads support blocking queries.
 //
@@ -39,6 +39,8 @@ type Nomad struct {
 	variables map[variableKey]*api.Variable
 	// variablesIndex is the index of the last change to any variable.
 	variablesIndex uint64
+
+	scheduler scheduler
 
 	version      Version
 	hosts        int
