@@ -13,7 +13,7 @@ BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./p
 
 STORIES := plugins/internal/tests/scenario
 PROVIDER := examples/provider
-DRIVERS := aws-asg aws-ec2-fleet capacity-aware gce-mig
+DRIVERS := aws-asg aws-ec2-fleet capacity-aware gce-mig nomad-demand
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 UNRELEASED = $(shell sed -n 's/^const unreleased = "\(.*\)"/\1/p' sdkext/cli/version.go)
 COMMIT = $(shell git describe --always --dirty --exclude '*' 2>/dev/null)

@@ -43,6 +43,13 @@ var (
 	strategyHeldBack = gauge("strategy_held_back", byGroup, "Size of the raise that is being held back.")
 	strategyRaises   = counter("strategy_held_back_raises_total", byGroup, "Evaluations of a check that held a raise back.")
 	strategyShifts   = counter("strategy_shifts_total", byGroup, "Evaluations of a check that grew the group in place of earlier chain members.")
+
+	demandReadAge     = gauge("demand_read_age_seconds", nil, "Time since the copy of Nomad's work was last known to be complete.")
+	demandNeeded      = gauge("demand_nodes_needed", byGroup, "The latest answer for nodes_needed.")
+	demandWaiting     = gauge("demand_waiting_allocations", byGroup, "Allocations that wait for new nodes of the group.")
+	demandUnplaceable = gauge("demand_unplaceable_allocations", byGroup, "Allocations that buy nothing in any group.")
+	demandPassedOver  = gauge("demand_passed_over", byGroup, "1 while waiting work goes to later groups.")
+	demandUnsure      = gauge("demand_unsure", byGroup, "1 while Nomad cannot be read in full, so that the group cannot shrink.")
 )
 
 type metric struct {

@@ -71,6 +71,7 @@ type Recorder struct {
 	groups   map[Group]*group
 	rejected map[Group]rejection
 	checked  map[string]*checked
+	demand   demand
 	calls    map[callKey]int
 	// timings has a queue for each statsd sink, by key.
 	timings map[string]chan timing
@@ -109,6 +110,7 @@ func (r *Recorder) Configure(block map[string]string) {
 		clear(r.groups)
 		clear(r.rejected)
 		clear(r.checked)
+		r.demand = demand{}
 	}
 }
 
@@ -152,6 +154,7 @@ func (r *Recorder) samples() []sample {
 		g.emit(name.Name, name.emitter(emit))
 	}
 	r.emitRejected(emit)
+	r.demand.emit(emit)
 	r.forgetSilentChecks()
 	for name, c := range r.checked {
 		c.emit(name, emit)

@@ -19,7 +19,7 @@ import (
 func all() validate.Plugins {
 	return validate.Plugins{
 		Targets: []provider.Driver{gce.Driver, catalog.FleetDriver(regionFromEnvironment), catalog.ASGDriver(regionFromEnvironment)},
-		Others:  []validate.Plugin{capacityAware},
+		Others:  []validate.Plugin{capacityAware, nomadDemand},
 	}
 }
 

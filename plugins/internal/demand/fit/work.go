@@ -107,6 +107,9 @@ func WorkOf(job *api.Job) []*Work {
 // String names the task group as namespace/job.group.
 func (w *Work) String() string { return w.Namespace + "/" + w.Job + "." + w.Group }
 
+// NeedsDevice reports whether any task asks for a device.
+func (w *Work) NeedsDevice() bool { return len(w.devices) > 0 }
+
 func (w *Work) run(tasks []*api.Task) {
 	var sum phases
 	for _, task := range tasks {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/asg"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/fleet"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce/mig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/strategy"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
@@ -43,6 +44,7 @@ type Agent struct {
 	world http.RoundTripper
 	block map[string]string
 	seed  uint64
+	link  apmLink
 
 	mu       sync.Mutex
 	process  *process
@@ -56,6 +58,8 @@ type process struct {
 	world    http.RoundTripper
 	targets  map[string]*target.Plugin
 	strategy *strategy.Plugin
+	// apm is nil until a policy has a query.
+	apm *demand.Plugin
 }
 
 // RoundTrip cuts a crashed process off, even from calls that take no context.
@@ -140,6 +144,9 @@ func (a *Agent) Reload() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	require.NoError(a.t, a.process.strategy.SetConfig(a.block))
+	if a.process.apm != nil {
+		require.NoError(a.t, a.process.apm.SetConfig(a.block))
+	}
 	for driver := range a.process.targets {
 		a.configure(driver)
 	}
@@ -157,8 +164,11 @@ func (a *Agent) Cut() {
 func (a *Agent) Crash() {
 	a.mu.Lock()
 	a.process.cancel()
-	targets := maps.Clone(a.process.targets)
+	targets, apm := maps.Clone(a.process.targets), a.process.apm
 	a.mu.Unlock()
+	if apm != nil {
+		apm.Close()
+	}
 	for _, plugin := range targets {
 		plugin.Close()
 	}

@@ -16,6 +16,7 @@ import (
 	agentstrategy "github.com/hashicorp/nomad-autoscaler/plugins/strategy"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/strategy"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
 )
@@ -25,6 +26,7 @@ import (
 type handler struct {
 	*Running
 	target     *target.Plugin
+	apm        *demand.Plugin
 	strategies map[string]agentstrategy.Runner
 
 	// busy is set from a call of Scale to the end of its cooldown.
@@ -33,7 +35,7 @@ type handler struct {
 
 func (r *Running) start() {
 	h := &handler{
-		Running: r, target: r.agent.target(r.Policy().Driver),
+		Running: r, target: r.agent.target(r.Policy().Driver), apm: r.agent.apmFor(r.Policy()),
 		strategies: map[string]agentstrategy.Runner{
 			strategy.Name:  r.agent.process.strategy,
 			"pass-through": passthrough.NewPassThroughPlugin(hclog.NewNullLogger()),
@@ -95,7 +97,7 @@ func (h *handler) evaluate(ctx context.Context, p Policy) {
 	}
 	var winner *sdk.ScalingAction
 	for i, check := range p.Checks {
-		value := check.Metric()
+		value := h.measure(i, check)
 		if math.IsNaN(value) || math.IsInf(value, 0) {
 			return
 		}

@@ -38,7 +38,7 @@ type Check struct {
 	// Strategy is "pass-through", "target-value" or "capacity-aware".
 	Strategy string
 	Config   map[string]string
-	// Query is only passed on to the strategy.
+	// Query is passed on to the strategy. Without a Metric it is asked of nomad-demand.
 	Query string
 	// Metric gives the query's value. NaN and infinities are no data.
 	Metric func() float64
@@ -64,13 +64,14 @@ type Running struct {
 	err     error
 	scales  []Scale
 	actions map[int]sdk.ScalingAction
+	answers map[int]Answer
 }
 
 // Run loads a policy.
 func (a *Agent) Run(p Policy) *Running {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	r := &Running{agent: a, policy: p, actions: map[int]sdk.ScalingAction{}}
+	r := &Running{agent: a, policy: p, actions: map[int]sdk.ScalingAction{}, answers: map[int]Answer{}}
 	a.policies = append(a.policies, r)
 	r.start()
 	return r
