@@ -14,15 +14,17 @@ node {
 # To see what runs on a node. Nomad leaves out, with no error, the allocations
 # of any namespace in which the token lacks read-job. A busy node would look
 # empty, so the targets remove no node until the token has it everywhere.
+# list-jobs is only for nomad-demand, to see the work that waits.
 namespace "*" {
-  capabilities = ["read-job"]
+  capabilities = ["read-job", "list-jobs"]
 }
 
 # The agent's own namespace. Nomad applies only the closest rule, so this one,
-# and any other that you add, must repeat read-job.
+# and any other that you add, must repeat both.
 namespace "default" {
   capabilities = [
     "read-job",
+    "list-jobs",
 
     # For the agent's Nomad policy source, which is on unless you disable it.
     "list-scaling-policies",
