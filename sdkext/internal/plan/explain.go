@@ -64,7 +64,7 @@ func (p *pass) actionsFor(d goal.Demand) (actions []string) {
 		}
 		actions = append(actions, action)
 	}
-	if units, candidates := p.nextScaleIn(now); units > 0 {
+	if units, candidates := nextScaleIn(now, p.Group); units > 0 {
 		for _, m := range p.pickVictims(now, units, candidates) {
 			actions = append(actions, fmt.Sprintf("drain and terminate %s of %s", m.ID, m.Pool.Name))
 		}

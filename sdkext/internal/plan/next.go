@@ -28,7 +28,7 @@ func (p *pass) act() bool {
 		return p.refreshPool(l.Pool) || p.takeIn(l)
 	}
 	// Requests are withdrawn before anything is drained or asked of another pool.
-	if r := p.nextReduction(now, active); r != nil {
+	if r := nextReduction(now, p.Group, active); r != nil {
 		return p.refreshPool(r.Pool) || p.reduce(r)
 	}
 	if tasks := p.removals.Tasks(now); len(tasks) > 0 {
@@ -40,13 +40,13 @@ func (p *pass) act() bool {
 	if l := placement.Grow(now, p.situation(now)); l != nil {
 		return p.refreshPool(l.Pool) || p.launch(l)
 	}
-	if probe, l := p.nextProbe(now); l != nil {
+	if probe, l := nextProbe(now, p.Group); l != nil {
 		return p.refreshPool(l.Pool) || p.probe(probe, l)
 	}
-	if units, candidates := p.nextScaleIn(now); units > 0 {
+	if units, candidates := nextScaleIn(now, p.Group); units > 0 {
 		return p.scaleIn(now, units, candidates)
 	}
-	if l := p.nextReturn(now); l != nil {
+	if l := nextReturn(now, p.Group); l != nil {
 		return p.refreshPool(l.Pool) || p.launchAhead(l)
 	}
 	return false
@@ -65,7 +65,7 @@ func (g *Group) takeBackDrains(now time.Time) {
 
 // nextReduction terminates drained machines and, if the group may start new
 // things, withdraws requests and removes machines that never joined.
-func (g *Group) nextReduction(now time.Time, active bool) *inventory.Reduction {
+func nextReduction(now time.Time, g *Group, active bool) *inventory.Reduction {
 	withdrawals := placement.Withdrawals(g.situation(now))
 	for _, p := range g.inventory.Pools {
 		ending, ok := g.removals.Ending(now, p, active)
@@ -84,7 +84,7 @@ func (g *Group) nextReduction(now time.Time, active bool) *inventory.Reduction {
 }
 
 // nextProbe tests the reach of a hold while part of the goal has nowhere else to go.
-func (g *Group) nextProbe(now time.Time) (*inventory.Probe, *inventory.Launch) {
+func nextProbe(now time.Time, g *Group) (*inventory.Probe, *inventory.Launch) {
 	shortfall := g.goal.Confirmed() - g.inventory.Tally().Pursued()
 	if shortfall <= 0 || placement.Unplaced(g.situation(now), shortfall) == 0 {
 		return nil, nil
@@ -97,7 +97,7 @@ func (g *Group) nextProbe(now time.Time) (*inventory.Probe, *inventory.Launch) {
 }
 
 // nextScaleIn gives the units to drain, or zero if no node could be a victim.
-func (g *Group) nextScaleIn(now time.Time) (units int, candidates []*inventory.Member) {
+func nextScaleIn(now time.Time, g *Group) (units int, candidates []*inventory.Member) {
 	units = g.goal.Surplus()
 	if units <= 0 || !g.inventory.Nomad.Readable || g.removals.Draining() {
 		return 0, nil
@@ -109,7 +109,7 @@ func (g *Group) nextScaleIn(now time.Time) (units int, candidates []*inventory.M
 	return units, candidates
 }
 
-func (g *Group) nextReturn(now time.Time) *inventory.Launch {
+func nextReturn(now time.Time, g *Group) *inventory.Launch {
 	if !g.config.ReturnToPreferred || !g.returns.Due() || !g.atRest() {
 		return nil
 	}

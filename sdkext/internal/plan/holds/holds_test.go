@@ -130,6 +130,22 @@ func TestProbesGoRoundWhatWasNotRefusedAndOneThatFillsNarrowsTheHold(t *testing.
 	assert.Empty(t, g.openZones())
 }
 
+func TestAProbeThatWasOnlyThrottledIsSentAgain(t *testing.T) {
+	g := start()
+	g.refuse("a", refusal.Refusal{Class: refusal.Config})
+	g.Read(backoff.Initial / 2)
+	probe := g.NextProbe(g.Now, 5)
+	g.Probing(g.Now, probe)
+	launch := &inventory.Launch{Pool: g.pool, Request: provider.Request{Units: 1, Offerings: []refusal.Offering{probe.Offering}}}
+	g.pool.Writes.BeginLaunch(g.Now, launch, 5)
+	g.Resolve(g.Now)
+	assert.Nil(t, g.NextProbe(g.Now, 5), "one is out")
+
+	g.pool.Writes.EndLaunch(g.Now, launch, nil, refusal.List{{Class: refusal.Throttle}})
+	g.Resolve(g.Now)
+	assert.Equal(t, probe.Offering.Zone, g.NextProbe(g.Now, 5).Offering.Zone)
+}
+
 func TestAStoredHoldLastsNoLongerThanItsSetting(t *testing.T) {
 	g := start()
 	tomorrow := g.Now.Add(24 * time.Hour)

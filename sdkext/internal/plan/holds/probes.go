@@ -100,7 +100,8 @@ func (pr *proofs) follow(now time.Time, v *inventory.Inventory, held func(refusa
 			pr.works[c] = a
 			delete(pr.probed, c)
 			delete(pr.refused, c)
-		} else if v.Overdue(now, a.at) {
+		} else if v.Overdue(now, a.at) || !c.pool.Writes.Last.Open() && c.pool.Tally().Unfilled() == 0 {
+			// One that came to nothing and was not refused, as when throttled, proves nothing.
 			delete(pr.probed, c)
 		}
 	}

@@ -22,7 +22,7 @@ func (t JoinTimeout) Expired(now time.Time, p *Pool) (members []*Member) {
 		return nil
 	}
 	for _, m := range p.Members {
-		if s := m.Standing(); s != Running && s != Uncounted || !m.Ran || m.Joined || m.Claimed || m.Keep || now.Sub(m.Since) < t.After {
+		if s := m.Standing(); s != Running && s != Uncounted || !m.Ran || m.Joined || m.Claimed || m.Keep || now.Sub(Latest(m.Since, m.node.startedAt)) < t.After {
 			continue
 		}
 		members = append(members, m)

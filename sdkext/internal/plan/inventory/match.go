@@ -38,10 +38,11 @@ func (v *Inventory) MatchNodes(now time.Time) {
 			}
 		}
 		m.match(nodes)
-		if m.Joined && m.expected && m.Ours {
+		booting := m.node.booting(now, v)
+		if m.Joined && !booting && m.expected && m.Ours {
 			v.LastBoot = Boot{At: now, Took: now.Sub(m.AskedAt)}
 		}
-		if m.Joined || m.Ran && v.Overdue(now, m.Since) {
+		if !booting && (m.Joined || m.Ran && v.Overdue(now, m.Since)) {
 			m.expected = false
 		}
 	}
@@ -63,7 +64,9 @@ func (m *Member) match(nodes []*Node) {
 			m.Node = n
 		}
 	}
-	m.node.live = live > 0
+	if m.node.live = live > 0; m.node.live {
+		m.node.startedAt = time.Time{}
+	}
 	// Draining one of two clients on a machine would leave the other's work on it.
 	m.Keep = m.Keep || live > 1
 	if m.Node != nil && m.State == provider.Starting {

@@ -82,5 +82,15 @@ func (m *Member) Standing() Standing {
 	}
 }
 
+// noteStart takes in the member's next state. isNew is set if it has only just appeared.
+func (m *Member) noteStart(now time.Time, latest provider.Member, isNew bool) {
+	if m.State == provider.Stopped && latest.State < provider.Stopped {
+		m.expected = true
+	}
+	if latest.State == provider.Starting || latest.State == provider.Running && (isNew || m.ID != "" && m.State != provider.Running) {
+		m.node.startedAt = now
+	}
+}
+
 // Departing reports whether the cloud is ending the machine, or has.
 func (m *Member) Departing() bool { return m.State == provider.Leaving || m.State == provider.Gone }

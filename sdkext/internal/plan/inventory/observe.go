@@ -117,6 +117,7 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 			m.Ran = false
 			report.Freed = append(report.Freed, m.Offering)
 		}
+		m.noteStart(now, latest, !first && m != before[latest.ID])
 		m.Member = latest
 		m.Weight = max(1, m.Weight)
 		p.Members, p.byID[m.ID] = append(p.Members, m), m

@@ -36,9 +36,17 @@ type nodeHistory struct {
 	live, seenLive bool
 	seenEligible   bool
 	downSince      time.Time
+	// startedAt is when the machine was last seen to start, until a node of it is live.
+	startedAt time.Time
 	// replaced is set if it became unusable while the cloud had launched a
 	// replacement ahead, and so is probably the one that is to go.
 	replaced bool
+}
+
+// booting reports whether a dead node, or none, says nothing yet. A machine from
+// a warm pool, or one that was stopped, has a dead node until its client is back.
+func (h nodeHistory) booting(now time.Time, v *Inventory) bool {
+	return !h.startedAt.IsZero() && !v.Overdue(now, h.startedAt)
 }
 
 // Usability keeps track of the machines that can take no work.
@@ -122,6 +130,8 @@ func whyUnusable(now time.Time, v *Inventory, m *Member, othersJoined bool) Unus
 		return Cordoned
 	case m.Node == nil && h.live && m.Unusable != NeverJoined:
 		return m.Unusable // Its client is starting or out of touch, which settles nothing.
+	case h.booting(now, v):
+		return ""
 	case m.Joined && !h.live && (!h.seenLive || now.Sub(h.downSince) >= min(downGrace, v.launchTimeout)):
 		// One that was down when we first saw it has probably been so for long.
 		return NodeDown

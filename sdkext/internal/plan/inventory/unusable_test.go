@@ -8,6 +8,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory/inventorytest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 func TestWhenAMachineCanTakeNoWork(t *testing.T) {
@@ -36,6 +37,30 @@ func TestWhenAMachineCanTakeNoWork(t *testing.T) {
 			g.Usability.Follow(g.Now, g.Inventory)
 		}
 		assert.Equal(t, c.want, g.Member("p1").Unusable, name)
+	}
+}
+
+// A warm pool, or a standby pool, hands out machines that have had a node before.
+func TestAMachineThatStartsAgainIsGivenTimeToRejoin(t *testing.T) {
+	for name, members := range map[string]string{"it was listed as stopped": "joined stopped", "it was not listed": "joined"} {
+		g := inventorytest.New(inventorytest.Pool{Members: members})
+		g.Join("p2")
+		g.Node("p2").Ready, g.Node("p2").Down = false, true
+		follow := func(after time.Duration) {
+			g.Read(after)
+			g.Usability.Follow(g.Now, g.Inventory)
+		}
+		follow(time.Hour)
+
+		g.Seen["p"].Members, g.Seen["p"].Size = g.Seen["p"].Members[:1], 2
+		g.Add("p", "starting")
+		follow(time.Second)
+		g.Seen["p"].Members[1].State = provider.Running
+		follow(time.Second)
+		follow(2 * time.Minute)
+		assert.Equal(t, inventory.Tally{Running: 2, Joined: 1, Expected: 1, Machines: 2, Size: 2}, g.Tally(), name)
+		follow(inventorytest.LaunchTimeout)
+		assert.Equal(t, inventory.NodeDown, g.Member("p2").Unusable, name)
 	}
 }
 

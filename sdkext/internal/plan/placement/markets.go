@@ -97,6 +97,11 @@ func Victims(s Situation, candidates []Candidate, units int) []*inventory.Member
 	if len(limits) == 0 {
 		return byPreference(s, candidates, units)
 	}
+	for _, c := range candidates {
+		if c.Pool.Seen.Split != nil {
+			limits[c.Pool] += c.Weight - c.units() // Cordoned machines go on top of the units.
+		}
+	}
 	withdrawals := Withdrawals(s)
 	for {
 		offered, left := map[*inventory.Member]bool{}, map[*inventory.Pool]int{}

@@ -88,6 +88,13 @@ func TestWhichMachinesLeave(t *testing.T) {
 	}
 }
 
+func TestCordonedMachinesUseUpNoneOfAScaleInOfAPoolWithASplit(t *testing.T) {
+	g := inventorytest.New(inventorytest.Pool{Members: "joined joined joined joined", Seen: provider.Observation{Split: &provider.Split{Market: refusal.OnDemand, Percent: 50}}})
+	g.Member("p3").Unusable = inventory.Cordoned
+	ranking := placement.Ranking{NodeIDs: []string{"p1", "p2", "p3", "p4"}, Idle: []string{"p3"}, TakeCordoned: true}
+	assert.Equal(t, "p3 p1", inventorytest.IDs(placement.Victims(situation(g, 2), placement.Ranked(slices.Collect(g.Members), ranking), 1)))
+}
+
 func TestWhichDrainsAreTakenBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		pools     []inventorytest.Pool
