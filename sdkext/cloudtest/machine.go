@@ -38,6 +38,8 @@ type NodeConfig struct {
 	MemoryMB int
 	// GPUs is how many devices of nvidia/gpu/T4 it has.
 	GPUs int
+	// Attributes are added to the node's.
+	Attributes map[string]string
 	// Work is placed whenever the node becomes eligible and lacks it. Nil
 	// means one service allocation.
 	Work []Alloc
@@ -57,6 +59,8 @@ type NodeConfig struct {
 
 // Alloc describes an allocation to place.
 type Alloc struct {
+	// Job is the job's ID, and defaults to its type.
+	Job string
 	// Type is the job's type: "service" (the default), "batch", "system" or
 	// "sysbatch". All but "system" count as work.
 	Type string

@@ -119,12 +119,13 @@ func (s *Nomad) withJob(id string, fn func(*job)) {
 	}
 }
 
-// standIn gives the job, named after its type, of an allocation that has none.
+// standIn gives the job of an allocation that was not submitted as one.
 func (s *Nomad) standIn(a cloudtest.Alloc) *job {
-	j := s.scheduler.byID[a.Type]
+	id := cmp.Or(a.Job, a.Type)
+	j := s.scheduler.byID[id]
 	if j == nil {
 		j = s.scheduler.add(&job{standIn: true, modifyIndex: s.index, Job: Job{
-			ID: a.Type, Namespace: api.DefaultNamespace, Type: a.Type, CPU: a.CPU, MemoryMB: a.MemoryMB,
+			ID: id, Namespace: api.DefaultNamespace, Type: a.Type, CPU: a.CPU, MemoryMB: a.MemoryMB,
 		}})
 	}
 	if len(j.allocs) == cap(j.allocs) {

@@ -221,6 +221,7 @@ func (s *Nomad) register(h *host, name string, cfg cloudtest.NodeConfig, attribu
 		id: s.w.UUID(), name: name, host: h, config: cfg, status: api.NodeStatusInit, eligible: true,
 		attributes: map[string]string{"kernel.name": "linux", "os.name": "debian", "unique.hostname": name},
 	}
+	maps.Copy(n.attributes, cfg.Attributes)
 	maps.Copy(n.attributes, attributes)
 	s.touch(n)
 	n.createIndex, n.allocsIndex = n.modifyIndex, n.modifyIndex

@@ -36,9 +36,9 @@ func (r *round) answer(sh *share, q query.Query, doubt string) ledger.Need {
 	}
 
 	// Idle nodes that do not suit the work would cancel out the new ones that do.
-	// So the group grows first, unless they may be what keeps it from growing.
+	// So the group grows first, unless they may be what holds it at its max.
 	if n.New > 0 && n.Idle > 0 {
-		if sh.probe {
+		if sh.probe && sh.closed == "" {
 			n.New = 0
 		} else {
 			n.Idle = 0

@@ -32,7 +32,7 @@ type View struct {
 func (p *Planner) Restore(now time.Time, records []*ledger.Need) {
 	for _, record := range records {
 		q, _, err := query.Parse(record.Query)
-		if err != nil {
+		if err != nil || now.Sub(record.Expires) > forgetAfter {
 			continue
 		}
 		g := p.groups[q.Subject()]

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand/fit"
@@ -101,6 +102,11 @@ func (s *shapes) learn(now time.Time, members []member) {
 		if p.Variants == nil {
 			p.Variants = map[string]shape{}
 		}
+		// The same type must have changed in the places where no node shows it, too.
+		maps.DeleteFunc(p.Variants, func(other string, s shape) bool {
+			place, sameType := strings.CutPrefix(other, v.machineType+" ")
+			return sameType && newest[variant{v.pool, v.machineType, place}] == nil && outclasses(learnt.Node, s.Node)
+		})
 		p.Variants[name] = learnt
 		s.changed()
 	}
@@ -127,6 +133,13 @@ func equipment(e *fit.Equipment) int {
 		items += d.Count
 	}
 	return items
+}
+
+// outclasses reports whether a shape has something of note that the other lacks.
+func outclasses(s, other fit.Shape) bool {
+	const noise = 1.1
+	return equipment(&s.Equipment) > equipment(&other.Equipment) || len(s.Volumes) > len(other.Volumes) ||
+		float64(s.Capacity.MemoryMB) > noise*float64(other.Capacity.MemoryMB)
 }
 
 // known gives what all the variants offer, if there are any.

@@ -23,7 +23,7 @@ const (
 var (
 	// looseSyntax matches a quoted value, to leave it alone, or else what people
 	// write that logfmt does not: a space beside "=", and a comma between pairs.
-	looseSyntax = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|='[^']*'|\s*=\s+[^\s=]+=|\s*=\s*|\s*[,;]\s+|[,;][\w./-]+=|\s+`)
+	looseSyntax = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\s*=\s*'[^']*'|\s*=\s+[^\s=]+=|\s*=\s*|\s*[,;]\s+|[,;][\w./-]+=|\s+`)
 	quantity    = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)$`)
 
 	// otherNames are what the same things are called in the blocks beside a query.
@@ -56,8 +56,8 @@ func tighten(match string) string {
 	switch trimmed := strings.TrimSpace(match); {
 	case match[0] == '"', strings.Count(match, "=") > 1 && match[len(match)-1] == '=':
 		return match
-	case strings.HasPrefix(match, "='"):
-		return "=" + strconv.Quote(match[2:len(match)-1])
+	case strings.HasSuffix(match, "'"):
+		return "=" + strconv.Quote(match[strings.Index(match, "'")+1:len(match)-1])
 	case trimmed == "=":
 		return trimmed
 	default:
