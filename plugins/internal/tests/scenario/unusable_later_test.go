@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
@@ -128,6 +129,24 @@ func TestMachinesThatNeverJoinedAreRememberedOverARestart(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheDefaultJoinTimeoutEndsOurOwnInstanceAfterARestart(t *testing.T) {
+	play(t, func(s *setup) {
+		policy := s.instant(keys{"launch_template_name": "broken"})
+		policy.Interval = time.Minute
+		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "broken", Node: elsewhere})
+		s.taggedInstances(1, "default", batch)
+		s.demand.set(2)
+		s.run(policy)
+		s.wait(5 * time.Minute)
+		assert.Equal(s, 2, s.machines())
+		s.demand.set(noData)
+
+		s.Restart()
+		s.wait(62 * time.Minute)
+		s.settles(1, time.Minute)
+	})
 }
 
 func TestDeadNodesLeaveTheCountOfAPoolThatIsUnreadSinceARestart(t *testing.T) {

@@ -1,6 +1,7 @@
 package inventory_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -37,6 +38,28 @@ func TestWhenAMachineCanTakeNoWork(t *testing.T) {
 			g.Usability.Follow(g.Now, g.Inventory)
 		}
 		assert.Equal(t, c.want, g.Member("p1").Unusable, name)
+	}
+}
+
+func TestWhichMachineASurgeIsTakenFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		cordonedFirst bool
+		count         int
+	}{"not one that was cordoned before": {true, 2}, "one that is cordoned since": {false, 3}} {
+		g := inventorytest.New(inventorytest.Pool{Members: "joined joined joined"})
+		steps := []func(){
+			func() { g.Node("p1").Eligible, g.Node("p1").Cordoned = false, true },
+			func() { g.Add("p", "joined"); g.Seen["p"].Surge = 1 },
+		}
+		if !c.cordonedFirst {
+			slices.Reverse(steps)
+		}
+		for _, step := range steps {
+			step()
+			g.Read(time.Second)
+			g.Usability.Follow(g.Now, g.Inventory)
+		}
+		assert.Equal(t, c.count, g.Tally().Joined, name)
 	}
 }
 
