@@ -18,8 +18,9 @@ import (
 const (
 	frozenGroup  = "testdata/group-format-1.json"
 	frozenDemand = "testdata/demand-format-1.json"
-	// addedToGroup has the fields that have been added since.
-	addedToGroup = "testdata/group-format-1-added.json"
+	// These have the fields that have been added since.
+	addedToGroup  = "testdata/group-format-1-added.json"
+	addedToDemand = "testdata/demand-format-1-added.json"
 )
 
 func readFile(t testing.TB, path string) []byte {
@@ -64,7 +65,9 @@ func TestEveryFieldHasAFixture(t *testing.T) {
 			assert.False(t, strings.HasPrefix(field+".", empty+"."), "add %s to %s", field, addedToGroup)
 		}
 	}
-	assert.Empty(t, emptyFields(reflect.ValueOf(fixture[Demand](t, frozenDemand)), "demand"))
+	demand := fixture[Demand](t, frozenDemand)
+	require.NoError(t, json.Unmarshal(readFile(t, addedToDemand), &demand))
+	assert.Empty(t, emptyFields(reflect.ValueOf(demand), "demand"))
 }
 
 // emptyFields names the stored fields, at any depth, that hold their zero value.

@@ -55,6 +55,9 @@ type Group struct {
 	Interval time.Duration `json:"interval_ns"`
 	// NotReady is why the agent is told not to evaluate the policy, if it is.
 	NotReady string `json:"not_ready,omitempty"`
+	// Booting is set while new machines count that a metric cannot feel yet, for
+	// as long as the target waits for them.
+	Booting bool `json:"booting,omitempty"`
 
 	Goal int `json:"goal"`
 	Counts
@@ -107,6 +110,9 @@ type Demand struct {
 	// Check tells the checks of one policy apart.
 	Check  string `json:"check"`
 	Wanted int    `json:"wanted"`
+	// NoWait is set by a strategy that heeds Booting, which the first release's
+	// does not. The target then need not keep the policy from being evaluated.
+	NoWait bool `json:"no_wait,omitempty"`
 	// Move is set while the group grows to take over from a later member of its chain.
 	Move *Move `json:"move,omitempty"`
 }
@@ -125,6 +131,8 @@ const (
 	MetaGroup = "capacity_aware.group"
 	// MetaHeldBack is the count that it would ask for if a pool could be asked.
 	MetaHeldBack = "capacity_aware.held_back"
+	// MetaBooting marks a count that allows for the group's Booting.
+	MetaBooting = "capacity_aware.booting"
 	// MetaOnlyEmpty marks a count of nomad-demand's nodes_needed, and repeats it.
 	// A scale-in to that count takes only empty nodes. A lower one is the agent's
 	// cap to max.

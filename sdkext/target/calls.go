@@ -102,6 +102,7 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 func readStrategyMeta(d *goal.Demand, action sdk.ScalingAction, group string) {
 	d.Strategy = true
 	_, d.HeldBack = action.Meta[ledger.MetaHeldBack]
+	_, d.KnowsOfBoots = action.Meta[ledger.MetaBooting]
 	chain, _ := action.Meta[ledger.MetaChain].(string)
 	for member := range strings.SplitSeq(chain, ",") {
 		if member != "" && member != group {

@@ -53,7 +53,7 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 	record := ledger.Group{
 		Name: l.key.name, DryRun: l.key.dryRun, Driver: l.plugin.driver.Name, Interval: l.evaluations.interval(), NotReady: s.NotReady,
 		Goal: s.Goal, Counts: ledger.Counts(s.Counts), Room: s.Room, QuotaPriority: l.policy.plan.QuotaPriority,
-		Holds: s.Holds, Blocked: s.Blocked,
+		Holds: s.Holds, Blocked: s.Blocked, Booting: s.Booting,
 	}
 	for _, p := range s.Pools {
 		record.Pools = append(record.Pools, ledger.Pool{
@@ -97,7 +97,10 @@ func (h host) readStrategy(step *plan.ReadStrategy) {
 		return
 	}
 	for _, d := range h.backend.ledger.Demands(h.ctx, h.key.name) {
-		if d.Fresh(time.Now()) && (step.At.IsZero() || d.Wanted > step.Wanted) {
+		if !d.Fresh(time.Now()) {
+			continue
+		}
+		if step.NoWait = step.NoWait || d.NoWait; step.At.IsZero() || d.Wanted > step.Wanted {
 			step.At, step.Wanted = d.Written, d.Wanted
 		}
 	}

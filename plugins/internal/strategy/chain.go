@@ -29,12 +29,14 @@ func (e *evaluation) decideInChain(ctx context.Context) (*sdk.ScalingAction, err
 		return &sdk.ScalingAction{Count: int64(e.count), Reason: "waiting for the first record of chain member " + awaited}, nil
 	}
 
-	// A utilisation metric is measured on joined nodes, so only those may be multiplied by it.
-	basis := members.sum(func(m *member) int { return m.count })
+	count, joined := members.sum(func(m *member) int { return m.count }), members.sum(func(m *member) int { return m.joined })
+	booting := slices.ContainsFunc(members, func(m *member) bool { return m.booting })
+	basis := e.basis(count, joined, booting)
 	if e.Mode == targetValue {
-		basis = members.sum(func(m *member) int { return m.joined })
+		// A utilisation metric is measured on joined nodes, so only those may be multiplied by it.
+		basis = joined
 	}
-	action, err := e.runMode(basis)
+	action, err := e.runFrom(basis, booting)
 	if action == nil {
 		return nil, err
 	}
@@ -46,7 +48,14 @@ func (e *evaluation) decideInChain(ctx context.Context) (*sdk.ScalingAction, err
 	if returning && demand <= basis {
 		demand, move = e.discountMoves(ctx, members, demand)
 	}
+	if booting {
+		demand = max(demand, count)
+		action.Direction = max(action.Direction, sdk.ScaleDirectionNone)
+	}
 	members.divide(demand)
+	if own.booting {
+		own.want = max(own.want, e.count)
+	}
 	reason := fmt.Sprintf("the chain needs %d, and %d of them here", demand, own.want)
 	if returning && demand == basis {
 		if mover, units := members.startReturn(); mover == own {

@@ -158,6 +158,9 @@ func (k lastKnown) countedSinceRecord() bool {
 func (e *evaluation) presentMember(at time.Time, r *ledger.Group, longestInterval time.Duration) *member {
 	m := &member{count: min(r.Count, r.Goal), have: min(r.Count+r.Trying, r.Goal), joined: min(r.Joined, r.Count), room: r.Room}
 	m.unfilled = max(0, m.have-min(r.Running, r.Count))
+	if m.booting = r.Booting; r.NotReady == "" {
+		m.draining = r.Draining
+	}
 	m.settled = r.NotReady == "" && r.Draining == 0 && m.joined == r.Count+r.Trying
 	m.unusable, _ = machinesUnder(r, conditionNodeDown, conditionCordoned, conditionNeverJoined)
 

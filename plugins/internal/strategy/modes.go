@@ -10,7 +10,10 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 )
 
-const targetValue = "target-value"
+const (
+	targetValue   = "target-value"
+	thresholdMode = "threshold"
+)
 
 // mode is one of the agent's own strategies, so that its keys and results carry over.
 type mode struct {
@@ -23,7 +26,7 @@ type mode struct {
 var modes = map[string]mode{
 	targetValue:    {targetvalue.NewTargetValuePlugin, []string{"target", "threshold", "max_scale_up", "max_scale_down"}, false},
 	"pass-through": {passthrough.NewPassThroughPlugin, []string{"max_scale_up", "max_scale_down"}, true},
-	"threshold":    {threshold.NewThresholdPlugin, []string{"upper_bound", "lower_bound", "delta", "percentage", "value", "within_bounds_trigger"}, false},
+	thresholdMode:  {threshold.NewThresholdPlugin, []string{"upper_bound", "lower_bound", "delta", "percentage", "value", "within_bounds_trigger"}, false},
 	"fixed-value":  {fixedvalue.NewFixedValuePlugin, []string{"value"}, true},
 }
 

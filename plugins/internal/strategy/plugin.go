@@ -36,6 +36,7 @@ type Plugin struct {
 	ledger  atomic.Pointer[ledger.Ledger]
 	metrics *telemetry.Recorder
 	memory  memory
+	starts  starts
 	logged  once.Conditions
 }
 
@@ -166,11 +167,17 @@ func (e *evaluation) decide(ctx context.Context) (*sdk.ScalingAction, error) {
 	e.ended("no record")
 	e.own = own
 
-	action, err := e.runMode(e.count)
+	basis := e.basis(e.count, min(own.Joined, e.count), own.Booting)
+	action, err := e.runFrom(basis, own.Booting)
 	if action == nil {
 		return nil, err
 	}
-	return e.ask(ctx, action, ledger.Demand{Wanted: demandOf(action, e.count)}), nil
+	wanted := demandOf(action, basis)
+	if own.Booting && wanted <= e.count {
+		e.keepWhileBooting(action, wanted)
+		wanted = e.count
+	}
+	return e.ask(ctx, action, ledger.Demand{Wanted: wanted}), nil
 }
 
 func (e *evaluation) runMode(count int) (*sdk.ScalingAction, error) {
@@ -188,12 +195,15 @@ func (e *evaluation) ask(ctx context.Context, action *sdk.ScalingAction, demand 
 		return action
 	}
 	// In a cooldown, or held back, this record is all that the target hears.
-	demand.Group, demand.Check = e.Group, e.checkID()
+	demand.Group, demand.Check, demand.NoWait = e.Group, e.checkID(), true
 	e.records.PutDemand(ctx, demand, e.own.Interval)
+	if e.own.Booting {
+		action.Meta[ledger.MetaBooting] = true
+	}
 
 	// Only the agent knows the policy's max, so the last evaluation before a
-	// retry lets the raise through for it to cap.
-	if held := e.own.Blocked; demand.Wanted > e.count && held != nil && held.Active(e.now.Add(e.own.Interval)) {
+	// retry lets the raise through for it to cap. Taking a drain back needs no pool.
+	if held := e.own.Blocked; demand.Wanted > e.count && e.own.Draining == 0 && held != nil && held.Active(e.now.Add(e.own.Interval)) {
 		// "Up" to the present count calls no Scale, yet outvotes another check's
 		// "down", and lets the agent restore its min.
 		action.Direction, action.Count = sdk.ScaleDirectionUp, int64(e.count)

@@ -14,6 +14,10 @@ type member struct {
 	joined   int
 	room     int
 	settled  bool
+	// booting is set while its target waits for new machines to join.
+	booting bool
+	// draining is what a raise would put back to work.
+	draining int
 
 	// absent is set if no target is speaking for the member.
 	absent bool
@@ -34,6 +38,7 @@ func (m *member) open() bool { return !m.absent && m.passedBy == "" }
 // assume takes the member to have that many nodes at work, and nothing in flight.
 func (m *member) assume(count int) {
 	m.count, m.have, m.joined, m.unfilled = count, count, count, 0
+	m.booting, m.draining = false, 0
 }
 
 func (m *member) raise(by int) int {
@@ -75,6 +80,11 @@ func (c chain) divide(demand int) {
 	if left < 0 {
 		c.shrink(-left, demand)
 		return
+	}
+	// Taking a drain back is quicker and surer than a launch, in whichever member.
+	for _, m := range c {
+		back := max(0, min(left, m.draining, m.Max-m.want))
+		m.want, m.room, left = m.want+back, m.room+back, left-back
 	}
 	for _, m := range c {
 		if m.open() && m.capped(left) {

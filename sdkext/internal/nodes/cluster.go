@@ -54,8 +54,15 @@ func (c *Cluster) Read(ctx context.Context, policy *Policy, everyNode bool) (rea
 		stubs = relevant(all, policy)
 	}
 	reading.Nodes, reading.Err = c.nodes(ctx, policy, stubs, all)
-	_, unsettled := scaleutils.FilterNodesWithOptions(all, policy.pool.IsPoolMember, policy.filter)
-	reading.Unsettled = unsettled != nil
+	unsettled := func(counts func(*api.NodeListStub) bool) bool {
+		_, err := scaleutils.FilterNodesWithOptions(all, counts, policy.filter)
+		return err != nil
+	}
+	reading.Unsettled = unsettled(policy.pool.IsPoolMember)
+	// The members of a chain share their nodes' class, so the drain may be any group's.
+	reading.UnsettledByOthers = reading.Unsettled && unsettled(func(stub *api.NodeListStub) bool {
+		return stub.Drain && markOf(stub.LastDrain) == nil && policy.pool.IsPoolMember(stub)
+	})
 	return reading
 }
 

@@ -44,6 +44,7 @@ type Group struct {
 	inventory  *inventory.Inventory
 	goal       *goal.Goal
 	growth     goal.Growth
+	noWait     goal.NoWait
 	returns    goal.Returns
 	holds      *holds.Holds
 	removals   *removal.Removals

@@ -77,7 +77,8 @@ func (g *Group) followChurn(now time.Time) {
 // evaluated notes that the agent is being told that the group is ready.
 func (g *Group) evaluated(now time.Time, interval time.Duration, s Summary) {
 	g.goal.Evaluated(now, interval, g.goal.Strategy && s.Blocked != nil && s.Blocked.Active(now))
-	if g.growth.Underway() && g.config.WaitForJoin {
+	g.noWait.Evaluated(s.Booting)
+	if g.growth.Underway() && g.config.WaitForJoin && !s.Booting {
 		var overdue event.JoinOverdue
 		if g.inventory.Overdue(now, g.growth.Since) {
 			overdue.LaunchTimeout = g.config.LaunchTimeout

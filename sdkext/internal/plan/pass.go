@@ -36,7 +36,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 	if p.demand != nil {
 		p.takeDemand()
 	} else {
-		p.heedStrategy()
+		p.heedStrategy(trigger.Status)
 	}
 	p.heedNeighbours()
 
@@ -68,11 +68,27 @@ func (p *pass) takeDemand() {
 	if p.host.Mode() == DryRun {
 		p.preview(goal.Demand{Count: p.demand.Count, OnlyEmpty: p.demand.OnlyEmpty})
 		p.answerScale("dry-run")
-	} else if refused := p.setGoal(now, *p.demand); refused != "" {
-		p.answerScale(refused)
-	} else {
-		p.followChurn(now)
+		return
 	}
+	if !p.noWait.Admits(*p.demand) {
+		p.answerScale(yetToJoin + ", and the count does not allow for them")
+		return
+	}
+	rises := p.demand.Count > max(p.goal.Count, p.inventory.Tally().Count())
+	if refused := p.setGoal(now, *p.demand); refused != "" {
+		p.answerScale(refused)
+		return
+	}
+	if p.demand.Strategy && !p.noWait.Heard {
+		// The group is about to grow or to drain, and to say whether it is ready.
+		step := &ReadStrategy{}
+		p.host.Do(step)
+		p.noWait.Heard = step.NoWait
+	}
+	if rises && p.demand.KnowsOfBoots {
+		p.growth.Renew(now)
+	}
+	p.followChurn(now)
 }
 
 // setGoal replaces the goal, or says why it cannot just now.
@@ -101,12 +117,16 @@ func (p *pass) began(growth bool) {
 	}
 }
 
-func (p *pass) heedStrategy() {
-	if !p.goal.Strategy || !p.goal.Unmet() {
+// heedStrategy reads the strategy's records if they may revise the goal, or lift
+// a wait that the agent is about to be told of.
+func (p *pass) heedStrategy(status bool) {
+	revisable := p.goal.Strategy && p.goal.Unmet()
+	if waits := p.growth.Underway() || p.inventory.Nomad.Unsettled; !revisable && (!status || !waits) {
 		return
 	}
 	step := &ReadStrategy{}
-	if p.host.Do(step); !step.At.IsZero() {
+	p.host.Do(step)
+	if p.noWait.Heard = step.NoWait; revisable && !step.At.IsZero() {
 		p.goal.Revise(inventory.Past(p.host.Now(), step.At), step.Wanted)
 	}
 }

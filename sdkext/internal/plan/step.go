@@ -77,6 +77,8 @@ type PoolRead struct {
 type ReadStrategy struct {
 	At     time.Time
 	Wanted int
+	// NoWait is set if a check allows for machines that have yet to join.
+	NoWait bool
 }
 
 // ReadNeighbours gives the fresh records of all other groups.

@@ -34,7 +34,10 @@ type PoolSummary struct {
 type Summary struct {
 	// NotReady is why the agent should not evaluate the policy, or empty.
 	NotReady string
-	Goal     int
+	// Booting is set for as long as new machines are waited for, whether by the
+	// agent or by the strategy.
+	Booting bool
+	Goal    int
 	Counts
 	// Room is how much more the pools could be asked for once their holds end.
 	Room int
@@ -50,7 +53,7 @@ type Summary struct {
 }
 
 func summarize(now time.Time, g *Group) Summary {
-	s := Summary{NotReady: notReady(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
+	s := Summary{NotReady: notReady(now, g), Booting: booting(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
 	s.Holds, s.Freed = g.holds.Published()
 	s.Conditions, s.Roster = conditions(now, g), inventory.RosterOf(now, g.inventory)
 	for _, p := range g.inventory.Pools {
@@ -78,11 +81,19 @@ func notReady(now time.Time, g *Group) string {
 	switch reason := g.inventory.Unreadable(); {
 	case reason != "":
 		return reason
+	case g.noWait.Applies() && !g.inventory.Nomad.UnsettledByOthers:
+		return ""
 	case g.inventory.Nomad.Unsettled:
 		return "nodes are draining or initializing"
-	case g.config.WaitForJoin && g.growth.Waits(now, g.inventory):
-		return "new machines have yet to join Nomad"
+	case booting(now, g):
+		return yetToJoin
 	default:
 		return ""
 	}
+}
+
+const yetToJoin = "new machines have yet to join Nomad"
+
+func booting(now time.Time, g *Group) bool {
+	return g.config.WaitForJoin && g.growth.Waits(now, g.inventory)
 }

@@ -49,6 +49,8 @@ func (g *Goal) Evaluated(now time.Time, interval time.Duration, heldBack bool) {
 		// It has nothing to ask, has no metrics to ask by, or may not ask.
 		a.silent, a.ignored = 0, 0
 		return
+	case g.inventory.Nomad.Unsettled:
+		return // Stock's Nomad APM fails just now, so the silence says nothing.
 	case now.Sub(a.countedAt) < interval*3/4:
 		return // Another policy of the same group is being evaluated.
 	}

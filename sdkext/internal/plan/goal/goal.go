@@ -62,6 +62,8 @@ type Demand struct {
 	Strategy, HeldBack bool
 	Peers              []string
 	Total              int
+	// KnowsOfBoots is set if the count allows for machines that have yet to join.
+	KnowsOfBoots bool
 	// OnlyEmpty is set if no work may be evicted to meet the count.
 	OnlyEmpty bool
 }

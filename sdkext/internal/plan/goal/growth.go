@@ -32,6 +32,14 @@ func (w *Growth) Waits(now time.Time, v *inventory.Inventory) bool {
 	return w.Underway() && !v.Overdue(now, w.Since) && (w.boot == 0 || now.Sub(w.raisedAt) < 2*w.boot)
 }
 
+// Renew starts the stretch anew for a further wave, whose machines would otherwise
+// be given up on when those of the first are.
+func (w *Growth) Renew(now time.Time) {
+	if w.Underway() {
+		w.Since = now
+	}
+}
+
 // Start takes the filled part of the goal as reached, unless an earlier process
 // was still waiting for it.
 func (w *Growth) Start(g *Goal) {

@@ -68,8 +68,9 @@ type NomadReading struct {
 	At    time.Time
 	Nodes []Node
 	// Unsettled is set while nodes drain or initialize, unless the policy ignores that.
-	Unsettled bool
-	Err       error
+	// UnsettledByOthers leaves out new nodes, and the drains of any group of ours.
+	Unsettled, UnsettledByOthers bool
+	Err                          error
 }
 
 // Nomad is the last good reading of Nomad, with the time of the last attempt.
