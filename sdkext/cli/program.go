@@ -95,8 +95,8 @@ func (p *invocation) help(ctx context.Context, args []string) error {
 }
 
 func (p *invocation) overview() string {
-	text := fmt.Sprintf("%s is a %s plugin for the Nomad Autoscaler. Put it in the agent's\n"+
-		"plugin_dir, and the agent starts it. Started by hand, it has these commands:\n\n", p.Name, p.Plugins.KindOf(p.Name))
+	text := fmt.Sprintf("%s is %s plugin for the Nomad Autoscaler. Put it in the agent's\n"+
+		"plugin_dir, and the agent starts it. Started by hand, it has these commands:\n\n", p.Name, plain.OneOf(p.Plugins.KindOf(p.Name)))
 	for _, name := range slices.Sorted(maps.Keys(commands())) {
 		c := commands()[name]
 		text += fmt.Sprintf("  %-26s%s\n", name+" "+c.arguments, c.summary)

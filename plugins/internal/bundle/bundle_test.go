@@ -24,6 +24,7 @@ func TestNoBinaryLinksAnotherCloudOrTheFakes(t *testing.T) {
 		"aws-asg":        append([]string{ec2}, google...),
 		"aws-ec2-fleet":  append([]string{autoscaling}, google...),
 		"capacity-aware": append([]string{aws}, google...),
+		"nomad-demand":   append([]string{aws}, google...),
 	} {
 		listed, err := exec.CommandContext(t.Context(), "go", "list", "-deps", filepath.Join("..", "..", binary)).Output()
 		require.NoError(t, err)

@@ -7,13 +7,12 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand/query"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/validate"
 )
 
 var nomadDemand = validate.Plugin{
 	Kind: sdk.PluginTypeAPM, Name: query.Driver, CheckAgent: demand.CheckAgent,
-	CheckUse: func(*validate.Setup, *validate.Policy, agentfiles.Check) {},
+	CheckUse: checkDemandQuery, CheckTogether: checkDemandPolicies,
 }
 
 // Demand gives the program of nomad-demand.

@@ -63,13 +63,18 @@ func modeOf(block map[string]string) string {
 	return ""
 }
 
-func checkGroupsAndChains(v *validate.Setup) {
+func groupsOf(v *validate.Setup) map[string]*validate.Policy {
 	groups := map[string]*validate.Policy{}
 	for _, p := range v.Policies {
 		if groups[p.Group.Name] == nil && p.Group.Name != "" {
 			groups[p.Group.Name] = p
 		}
 	}
+	return groups
+}
+
+func checkGroupsAndChains(v *validate.Setup) {
+	groups := groupsOf(v)
 	for _, p := range v.Policies {
 		for _, c := range awareChecks(p) {
 			checkOwnGroup(v, p, c)
@@ -90,24 +95,27 @@ func checkOwnGroup(v *validate.Setup, p *validate.Policy, c awareCheck) {
 	}
 }
 
-// missingMember is an error only if the member can be nowhere else.
 func missingMember(v *validate.Setup, p *validate.Policy, c awareCheck, name string, groups map[string]*validate.Policy) {
-	at := c.Strategy.Locate(keyChain)
 	others := slices.DeleteFunc(slices.Sorted(maps.Keys(groups)), func(group string) bool { return group == c.Group })
+	missingGroup(v, p, c.Strategy.Locate(keyChain), "chain member", name, others)
+}
+
+// missingGroup is an error only if the group can be nowhere else. what says how the policy uses it.
+func missingGroup(v *validate.Setup, p *validate.Policy, at agentfiles.Position, what, name string, known []string) {
 	hint := ""
-	if nearest := settings.Nearest(name, others); nearest != "" {
+	if nearest := settings.Nearest(name, known); nearest != "" {
 		hint = "; the nearest group is " + nearest
 	}
 	unnamed := func(other *validate.Policy) bool { return other.Group.Name == "" && !other.Foreign }
 	switch i := slices.IndexFunc(v.Disabled, func(other *validate.Policy) bool { return other.Group.Name == name }); {
 	case i >= 0:
-		v.Add(warning, at, "chain member %q belongs to the disabled policy at %s, and will take no demand", name, v.Disabled[i].Position)
+		v.Add(warning, at, "%s %q belongs to the disabled policy at %s, and will take no demand", what, name, v.Disabled[i].Position)
 	case !v.AllRead || slices.ContainsFunc(v.Policies, unnamed):
-		v.Add(unchecked, at, "chain member %q: no target has that capacity_group, but not every group's name could be made out", name)
+		v.Add(unchecked, at, "%s %q: no target has that capacity_group, but not every group's name could be made out", what, name)
 	case sharesNomadLedger(p):
-		v.Add(unchecked, at, "chain member %q: no target here has that capacity_group, so another agent's must%s", name, hint)
+		v.Add(unchecked, at, "%s %q: no target here has that capacity_group, so another agent's must%s", what, name, hint)
 	default:
-		v.Add(failure, at, "chain member %q: no target in the files given has that capacity_group%s", name, hint)
+		v.Add(failure, at, "%s %q: no target in the files given has that capacity_group%s", what, name, hint)
 	}
 }
 

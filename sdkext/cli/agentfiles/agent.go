@@ -23,7 +23,8 @@ type Agent struct {
 	Plugins              []*Plugin
 	PluginDir, PolicyDir Setting
 
-	nomad *config.Agent
+	nomad    *config.Agent
+	defaults Timing
 }
 
 // Setting is a value and where it was written.
@@ -117,6 +118,10 @@ func (f *Files) addAgent(root Block) {
 	}
 	if decoded.Policy != nil && decoded.Policy.Dir != "" {
 		a.PolicyDir = Setting{root.blocks("policy")[0].Locate("dir"), decoded.Policy.Dir}
+	}
+	for _, b := range root.blocks("policy") {
+		a.defaults.Interval = cmp.Or(b.duration("default_evaluation_interval"), a.defaults.Interval)
+		a.defaults.Cooldown = cmp.Or(b.duration("default_cooldown"), a.defaults.Cooldown)
 	}
 	for kind, declared := range map[string][]*config.Plugin{
 		sdk.PluginTypeAPM: decoded.APMs, sdk.PluginTypeTarget: decoded.Targets, sdk.PluginTypeStrategy: decoded.Strategies,

@@ -23,6 +23,8 @@ type Policy struct {
 	Scheduled bool
 	Target    Use
 	Checks    []Check
+
+	timing Timing
 }
 
 // Check is a check block that has a strategy.
@@ -72,6 +74,7 @@ func (f *Files) policy(scaling Block, decoded *sdk.FileDecodeScalingPolicy) *Pol
 		Block: scaling, Name: decoded.Name, Enabled: decoded.Enabled || scaling.templated("enabled"), Min: decoded.Min, Max: decoded.Max,
 		BoundsKnown: !scaling.templated("min") && !scaling.templated("max"), Scheduled: decoded.Doc.Schedule != nil,
 		Target: Use{target.Name, keysOfBody(doc.blocks("target", "name")[0], target.Config)},
+		timing: Timing{doc.duration("evaluation_interval"), doc.duration("cooldown"), doc.duration("cooldown_on_scale_up")},
 	}
 	// A bad duration costs the whole file, even in a policy that is disabled.
 	f.checkDurations(doc, "cooldown", "cooldown_on_scale_up", "evaluation_interval")

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/agentfiles"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
 )
@@ -32,7 +33,7 @@ func (v *Setup) checkAgent() {
 			v.checkPluginBlock(p)
 			v.checkInstalled(p)
 		default:
-			v.Add(failure, p.Position, "%s is a %s, and belongs in a %s block", p.Driver, kind, kind)
+			v.Add(failure, p.Position, "%s is %s, and belongs in %s block", p.Driver, plain.OneOf(kind), plain.OneOf(kind))
 		}
 	}
 	v.checkOneLedger(ours)

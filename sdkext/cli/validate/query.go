@@ -92,7 +92,7 @@ func (v *Setup) checkEmptyPool(p *Policy) {
 	class := p.Target.Values[sdk.TargetConfigKeyClass]
 	measures := func(c agentfiles.Check) bool { return v.measuredClass(p, c) == class && !c.Scheduled }
 	keepsNodes := func(c agentfiles.Check) bool {
-		return v.modeOf(c) == plugins.InternalStrategyFixedValue && c.Strategy.Values["value"] != "0"
+		return v.ModeOf(c) == plugins.InternalStrategyFixedValue && c.Strategy.Values["value"] != "0"
 	}
 	if p.Min > 0 || !p.BoundsKnown || p.dryRun || class == "" || !slices.ContainsFunc(p.Checks, measures) ||
 		slices.ContainsFunc(p.Checks, keepsNodes) || !v.movesOf(p.Checks...).down {
@@ -111,5 +111,5 @@ func (v *Setup) checkEmptyPool(p *Policy) {
 		severity = warning
 	}
 	v.Add(severity, p.Locate("min"), "with min = 0 the pool can empty for good: the Nomad APM fails on a class that has no node, "+
-		"and the policy never grows again; set min = 1, or use another APM")
+		"and the policy never grows again; set min = 1, or use another APM such as nomad-demand")
 }

@@ -30,8 +30,8 @@ var builtInStrategies = map[string]func(hclog.Logger) strategy.Strategy{
 	plugins.InternalStrategyFixedValue:  fixedvalue.NewFixedValuePlugin,
 }
 
-// modeOf gives the agent's own strategy by which a check computes, or "" if that is not known.
-func (v *Setup) modeOf(c agentfiles.Check) string {
+// ModeOf gives the agent's own strategy by which a check computes, or "" if that is not known.
+func (v *Setup) ModeOf(c agentfiles.Check) string {
 	driver := c.Strategy.Name
 	if block := v.Agent.Plugin(sdk.PluginTypeStrategy, c.Strategy.Name); block != nil {
 		driver = block.Driver
@@ -47,7 +47,7 @@ func (v *Setup) modeOf(c agentfiles.Check) string {
 
 // checkMode has the strategy judge its own keys. The agent only warns of a check that fails, at each evaluation.
 func (v *Setup) checkMode(c agentfiles.Check) {
-	mode, block := v.modeOf(c), WithoutSecrets(c.Strategy.Values)
+	mode, block := v.ModeOf(c), WithoutSecrets(c.Strategy.Values)
 	if mode == "" {
 		return
 	}
@@ -101,7 +101,7 @@ type moves struct {
 func (v *Setup) movesOf(checks ...agentfiles.Check) moves {
 	var m moves
 	for _, c := range checks {
-		mode, step := v.modeOf(c), cmp.Or(number(c, "delta", 0), number(c, "percentage", 0))
+		mode, step := v.ModeOf(c), cmp.Or(number(c, "delta", 0), number(c, "percentage", 0))
 		up, down := number(c, "max_scale_up", 1) != 0, number(c, "max_scale_down", 1) != 0
 		if mode == plugins.InternalStrategyThreshold && step != 0 {
 			up, down = step > 0, step < 0
@@ -155,7 +155,7 @@ func (v *Setup) checkVotes(p *Policy) {
 // exclusive reports whether two votes are thresholds on one metric that cannot both fire.
 func (v *Setup) exclusive(a, b []agentfiles.Check) bool {
 	if len(a) > 1 || len(b) > 1 || a[0].Position == b[0].Position || a[0].Source != b[0].Source || a[0].Query != b[0].Query ||
-		v.modeOf(a[0]) != plugins.InternalStrategyThreshold || v.modeOf(b[0]) != plugins.InternalStrategyThreshold {
+		v.ModeOf(a[0]) != plugins.InternalStrategyThreshold || v.ModeOf(b[0]) != plugins.InternalStrategyThreshold {
 		return false
 	}
 	aLower, aUpper := boundsOf(a[0])

@@ -76,7 +76,7 @@ func TestSteadyMeansThatNothingIsWrong(t *testing.T) {
 		record := atItsGoal()
 		record.Expires = time.Now().Add(time.Hour)
 		change(&record)
-		g := describe(&record, nil, "", time.Now())
+		g := describe(&record, nil, nil, "", time.Now())
 		assert.Equal(t, degraded, g.State, cause)
 		assert.Contains(t, g.Reason, cause)
 	}

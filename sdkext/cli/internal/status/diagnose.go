@@ -76,6 +76,9 @@ func atRest(g group) (state, string) {
 	if slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable != "" }) {
 		faults = append(faults, "a pool cannot be read")
 	}
+	if g.Demand != nil && g.Demand.Unsure != "" {
+		faults = append(faults, "nomad-demand cannot see all work")
+	}
 	if len(faults) > 0 {
 		return degraded, "it has all that the agent asked for, but needs attention: " + strings.Join(faults, ", ")
 	}

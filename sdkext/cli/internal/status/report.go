@@ -25,6 +25,8 @@ type Report struct {
 	Time    time.Time      `json:"time"`
 	Ledgers []ledgerReport `json:"ledgers"`
 	Groups  []group        `json:"groups"`
+	// OtherDemand has the answers to queries that name no group in the ledger.
+	OtherDemand []demand `json:"other_demand"`
 }
 
 type ledgerReport struct {
@@ -62,6 +64,8 @@ type group struct {
 	Pools      []pool      `json:"pools"`
 	Holds      []hold      `json:"holds"`
 	Conditions []condition `json:"conditions"`
+	// Demand is nil unless a policy asks nomad-demand how many nodes the group needs.
+	Demand *demand `json:"demand"`
 }
 
 type pool struct {
@@ -84,10 +88,10 @@ type hold struct {
 	Failures int       `json:"failures"`
 }
 
-func describe(r *ledger.Group, demands []*ledger.Demand, location string, now time.Time) group {
+func describe(r *ledger.Group, demands []*ledger.Demand, need *demand, location string, now time.Time) group {
 	g := group{
 		Name: r.Name, Driver: r.Driver, Ledger: location, Written: r.Written.UTC(), Goal: r.Goal,
-		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r),
+		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r), Demand: need,
 		counts: countsOf(r.Counts), Shortfall: r.Shortfall(), NotReady: redact.Hide(r.NotReady), Pools: []pool{}, Holds: []hold{},
 	}
 	for _, d := range demands {

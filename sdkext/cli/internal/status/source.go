@@ -90,7 +90,7 @@ func open(block map[string]string) (Source, error) {
 func Read(ctx context.Context, sources []Source) Report {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	report := Report{Version: reportVersion, Time: time.Now().UTC(), Groups: []group{}}
+	report := Report{Version: reportVersion, Time: time.Now().UTC(), Groups: []group{}, OtherDemand: []demand{}}
 	for _, s := range sources {
 		place := ledgerReport{Location: redact.Hide(s.place.String()), Errors: []string{}, inNomad: s.place.InNomad()}
 		records, faults, err := s.records.Inspect(ctx)
@@ -102,16 +102,28 @@ func Read(ctx context.Context, sources []Source) Report {
 				place.Errors = append(place.Errors, redact.Hide(err.Error()))
 			}
 		}
-		for _, r := range records {
-			// The strategy's records are the live group's, if there is one of that name.
-			var demands []*ledger.Demand
-			if !r.DryRun || !slices.ContainsFunc(records, func(live *ledger.Group) bool { return !live.DryRun && live.Name == r.Name }) {
-				demands = s.records.Demands(ctx, r.Name)
-			}
-			report.Groups = append(report.Groups, describe(r, demands, place.Location, report.Time))
-		}
+		report.add(ctx, s.records, records, place.Location)
 		report.Ledgers = append(report.Ledgers, place)
 	}
 	slices.SortStableFunc(report.Groups, func(a, b group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.title(), b.title())) })
 	return report
+}
+
+// add describes the groups of one ledger, with what the strategy and the APM say of them.
+func (r *Report) add(ctx context.Context, records *ledger.Ledger, groups []*ledger.Group, location string) {
+	needs, _ := records.Needs(ctx) // A ledger that fails has done so for the groups.
+	needs = slices.DeleteFunc(needs, func(n *ledger.Need) bool { return !n.Fresh(r.Time) })
+	for _, g := range groups {
+		var demands []*ledger.Demand
+		var need *demand
+		// Their records are the live group's, if there is one of that name.
+		if !g.DryRun || !slices.ContainsFunc(groups, func(live *ledger.Group) bool { return !live.DryRun && live.Name == g.Name }) {
+			demands = records.Demands(ctx, g.Name)
+			need, needs = takeDemand(needs, g.Name)
+		}
+		r.Groups = append(r.Groups, describe(g, demands, need, location, r.Time))
+	}
+	for _, n := range needs {
+		r.OtherDemand = append(r.OtherDemand, demandOf(n))
+	}
 }

@@ -76,8 +76,9 @@ batch: 8 short of the 12 that the strategy wants, and every pool is refused: quo
 		var encoded strings.Builder
 		require.NoError(t, report.WriteJSON(&encoded))
 		assert.JSONEq(t, `{"version": 1, "time": "2000-01-01T00:00:00Z", "ledgers": [{"location": "state", "errors": []}],
+			"other_demand": [],
 			"groups": [{
-				"name": "batch", "driver": "gce-mig", "dry_run": false, "lease_holder": "", "conditions": [],
+				"name": "batch", "driver": "gce-mig", "dry_run": false, "lease_holder": "", "conditions": [], "demand": null,
 				"ledger": "state", "written": "2000-01-01T00:00:00Z", "state": "blocked",
 				"reason": "8 short of the 12 that the strategy wants, and every pool is refused: quota QUOTA_EXCEEDED, next try in 45s",
 				"wanted": 12, "goal": 10, "shortfall": 6, "not_ready": "",
@@ -109,7 +110,7 @@ func TestStates(t *testing.T) {
 		record := overQuota()
 		record.Expires = time.Now().Add(time.Hour)
 		change(&record)
-		assert.Equal(t, want, describe(&record, nil, "", time.Now()).State)
+		assert.Equal(t, want, describe(&record, nil, nil, "", time.Now()).State)
 	}
 }
 

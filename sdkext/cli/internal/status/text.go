@@ -42,11 +42,16 @@ func (r Report) WriteText(out io.Writer) error {
 	switch {
 	case len(r.Groups) > 0:
 		p.overview(r.Groups)
-	case !r.Failed():
+	case !r.Failed() && len(r.OtherDemand) == 0:
 		p.nothing(r.Ledgers[0])
 	}
 	for _, g := range r.Groups {
 		p.details(g, r.Time)
+	}
+	for _, d := range r.OtherDemand {
+		p.WriteString("\n")
+		p.line("query %q, which names no group in the ledger:", d.Query)
+		p.demand(d)
 	}
 	_, err := io.WriteString(out, p.String())
 	return err
@@ -90,6 +95,9 @@ func (p *page) details(g group, now time.Time) {
 	}
 	if g.LeaseHolder != "" {
 		p.line("  lease held by %s", g.LeaseHolder)
+	}
+	if g.Demand != nil {
+		p.demand(*g.Demand)
 	}
 	for _, c := range g.Conditions {
 		p.condition(c, now)
