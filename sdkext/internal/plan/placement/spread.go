@@ -33,25 +33,27 @@ func newSpread(s Situation, units, priorityLimit int) *spread {
 		if p.Priority >= priorityLimit {
 			break
 		}
-		t := newTaker(p, s.Access(p), s.Goal)
-		sp.takers = append(sp.takers, t)
+		t := newGrowingPool(p, s.Access(p), s.Goal)
+		sp.pools = append(sp.pools, t)
 		if t.DelaysFallback {
 			fallbackLimit = min(fallbackLimit, p.Priority+1)
 		}
 	}
 
 	// While other sites work, one that has failed gets one unit as a probe.
-	proven := func(t *taker, site *inventory.Site) bool {
+	proven := func(t *growingPool, site *inventory.Site) bool {
 		return !site.Suspect || s.MayProbe && !t.probing && sp.shareOf(site) == nil
 	}
-	sp.fill(func(t *taker, site *inventory.Site) bool { return t.belowMin > 0 && proven(t, site) })
-	sp.fill(func(t *taker, site *inventory.Site) bool { return t.pool.Priority < fallbackLimit && proven(t, site) })
-	sp.fill(func(t *taker, _ *inventory.Site) bool { return t.pool.Priority < fallbackLimit })
+	sp.fill(func(t *growingPool, site *inventory.Site) bool { return t.belowMin > 0 && proven(t, site) })
+	sp.fill(func(t *growingPool, site *inventory.Site) bool {
+		return t.pool.Priority < fallbackLimit && proven(t, site)
+	})
+	sp.fill(func(t *growingPool, _ *inventory.Site) bool { return t.pool.Priority < fallbackLimit })
 	return sp
 }
 
-// taker is a pool as growth is added to it.
-type taker struct {
+// growingPool is a pool as growth is added to it.
+type growingPool struct {
 	pool *inventory.Pool
 	inventory.Access
 	load, room, belowMin int
@@ -63,9 +65,9 @@ type taker struct {
 	zoneLoads map[string]int
 }
 
-func newTaker(p *inventory.Pool, a inventory.Access, goal int) *taker {
+func newGrowingPool(p *inventory.Pool, a inventory.Access, goal int) *growingPool {
 	tally := p.Tally()
-	t := &taker{
+	t := &growingPool{
 		pool: p, Access: a, zoneLoads: p.ZoneLoads(),
 		load: tally.Pursued() + tally.Uncounted, room: p.RoomUnderCap(goal), belowMin: p.Min - tally.Pursued(),
 		probing: tally.Trying+tally.Parked > 0,
@@ -79,9 +81,9 @@ func newTaker(p *inventory.Pool, a inventory.Access, goal int) *taker {
 	return t
 }
 
-type siteFilter func(*taker, *inventory.Site) bool
+type siteFilter func(*growingPool, *inventory.Site) bool
 
-func (t *taker) emptiestSite(open siteFilter) (emptiest *inventory.Site) {
+func (t *growingPool) emptiestSite(open siteFilter) (emptiest *inventory.Site) {
 	for i := range t.Sites {
 		if site := &t.Sites[i]; (emptiest == nil || t.zoneLoads[site.Zone] < t.zoneLoads[emptiest.Zone]) && open(t, site) {
 			emptiest = site
@@ -91,7 +93,7 @@ func (t *taker) emptiestSite(open siteFilter) (emptiest *inventory.Site) {
 }
 
 type spread struct {
-	takers []*taker
+	pools  []*growingPool
 	shares []*Share
 	left   int
 }
@@ -100,9 +102,9 @@ type spread struct {
 // pool, and there to the emptiest zone.
 func (sp *spread) fill(open siteFilter) {
 	for ; sp.left > 0; sp.left-- {
-		var best *taker
+		var best *growingPool
 		var bestSite *inventory.Site
-		for _, t := range sp.takers {
+		for _, t := range sp.pools {
 			if best != nil && (t.pool.Priority > best.pool.Priority || t.load >= best.load) || t.room+t.parked == 0 {
 				continue
 			}
@@ -117,7 +119,7 @@ func (sp *spread) fill(open siteFilter) {
 	}
 }
 
-func (sp *spread) give(t *taker, site *inventory.Site) {
+func (sp *spread) give(t *growingPool, site *inventory.Site) {
 	t.load++
 	t.belowMin--
 	t.zoneLoads[site.Zone]++
@@ -132,7 +134,7 @@ func (sp *spread) give(t *taker, site *inventory.Site) {
 	}
 	sp.shares = append(sp.shares, &Share{
 		Pool: t.pool, Site: site, Units: 1, Retry: site.Suspect || t.pool.Seen.Sized && t.Refused,
-		Shifted: slices.ContainsFunc(sp.takers, func(other *taker) bool {
+		Shifted: slices.ContainsFunc(sp.pools, func(other *growingPool) bool {
 			return other.ClosedBy != nil && other.pool.Priority <= t.pool.Priority
 		}),
 	})

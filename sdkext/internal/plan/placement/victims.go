@@ -79,14 +79,14 @@ func first(a, b bool) int {
 	}
 }
 
-// byPreference picks up to the given units, in the order that donor.before gives
-// for pools and donor.zoneBefore for zones.
+// byPreference picks up to the given units, in the order that shrinkingPool.before gives
+// for pools and shrinkingPool.zoneBefore for zones.
 func byPreference(s Situation, candidates []Candidate, units int) (victims []*inventory.Member) {
-	donors := donorsOf(slices.SortedStableFunc(slices.Values(candidates), formerFirst), Withdrawals(s))
+	pools := shrinkingPools(slices.SortedStableFunc(slices.Values(candidates), formerFirst), Withdrawals(s))
 	for {
-		var from *donor
+		var from *shrinkingPool
 		var next Candidate
-		for _, d := range donors {
+		for _, d := range pools {
 			c, ok := d.next(units)
 			if ok && (from == nil || d.before(c, from, next)) {
 				from, next = d, c
@@ -112,8 +112,8 @@ func formerFirst(a, b Candidate) int {
 	}
 }
 
-// donor is a pool as victims are taken from it.
-type donor struct {
+// shrinkingPool is a pool as victims are taken from it.
+type shrinkingPool struct {
 	pool *inventory.Pool
 	// load is the pool's capacity, and aboveMin what the cloud's minimum lets go.
 	load, aboveMin int
@@ -124,13 +124,13 @@ type donor struct {
 	queues    map[string][]Candidate
 }
 
-func donorsOf(candidates []Candidate, withdrawals map[*inventory.Pool]Withdrawal) (donors []*donor) {
-	byPool := map[*inventory.Pool]*donor{}
+func shrinkingPools(candidates []Candidate, withdrawals map[*inventory.Pool]Withdrawal) (pools []*shrinkingPool) {
+	byPool := map[*inventory.Pool]*shrinkingPool{}
 	for _, c := range candidates {
 		d := byPool[c.Pool]
 		if d == nil {
-			d = newDonor(c.Pool, withdrawals[c.Pool])
-			byPool[c.Pool], donors = d, append(donors, d)
+			d = newShrinkingPool(c.Pool, withdrawals[c.Pool])
+			byPool[c.Pool], pools = d, append(pools, d)
 		}
 		zone := c.Offering.Zone
 		if d.queues[zone] == nil {
@@ -138,12 +138,12 @@ func donorsOf(candidates []Candidate, withdrawals map[*inventory.Pool]Withdrawal
 		}
 		d.queues[zone] = append(d.queues[zone], c)
 	}
-	return donors
+	return pools
 }
 
-func newDonor(p *inventory.Pool, withdrawn Withdrawal) *donor {
+func newShrinkingPool(p *inventory.Pool, withdrawn Withdrawal) *shrinkingPool {
 	t := p.Tally()
-	d := &donor{
+	d := &shrinkingPool{
 		pool: p, load: t.Count(), aboveMin: t.Size - t.Draining - p.Seen.Min,
 		zoneLoads: p.ZoneLoads(), queues: map[string][]Candidate{},
 	}
@@ -163,7 +163,7 @@ func newDonor(p *inventory.Pool, withdrawn Withdrawal) *donor {
 }
 
 // before reports whether the pool's candidate goes ahead of another pool's.
-func (d *donor) before(c Candidate, other *donor, o Candidate) bool {
+func (d *shrinkingPool) before(c Candidate, other *shrinkingPool, o Candidate) bool {
 	return cmp.Or(
 		formerFirst(c, o),
 		first(d.load-c.units() >= d.pool.Min, other.load-o.units() >= other.pool.Min),
@@ -176,7 +176,7 @@ func (d *donor) before(c Candidate, other *donor, o Candidate) bool {
 
 // next gives the pool's next victim that weighs no more than the units: one from
 // the fullest zone, unless another has an idle one and the cloud would not mind.
-func (d *donor) next(units int) (next Candidate, ok bool) {
+func (d *shrinkingPool) next(units int) (next Candidate, ok bool) {
 	for _, zone := range d.zones {
 		for len(d.queues[zone]) > 0 && (d.queues[zone][0].units() > units || d.queues[zone][0].Weight > d.aboveMin) {
 			d.queues[zone] = d.queues[zone][1:]
@@ -198,7 +198,7 @@ func (d *donor) next(units int) (next Candidate, ok bool) {
 	return next, ok
 }
 
-func (d *donor) zoneBefore(a, b Candidate) bool {
+func (d *shrinkingPool) zoneBefore(a, b Candidate) bool {
 	fuller, idle := cmp.Compare(d.zoneLoads[b.Offering.Zone], d.zoneLoads[a.Offering.Zone]), first(a.Idle, b.Idle)
 	if len(d.pool.Seen.Rebalances) > 0 {
 		return cmp.Or(fuller, idle, cmp.Compare(a.Rank, b.Rank)) < 0
@@ -206,7 +206,7 @@ func (d *donor) zoneBefore(a, b Candidate) bool {
 	return cmp.Or(formerFirst(a, b), idle, fuller, cmp.Compare(a.Rank, b.Rank)) < 0
 }
 
-func (d *donor) take(c Candidate) {
+func (d *shrinkingPool) take(c Candidate) {
 	zone := c.Offering.Zone
 	d.queues[zone] = d.queues[zone][1:]
 	d.zoneLoads[zone] -= c.Weight
