@@ -19,7 +19,8 @@ func (a *AWS) AttachPolicy(document string) {
 		a.w.Failf("cannot read the policy: %v", err)
 	}
 	a.policy.allowed = nil
-	a.policy.statements = append(policy.Statement, iamStatement{Effect: "Allow", Action: iamValues{"sts:*"}, Resource: iamValues{"*"}})
+	policy.Statement = append(policy.Statement, iamStatement{Effect: "Allow", Action: iamValues{"sts:*"}, Resource: iamValues{"*"}})
+	a.policy.statements = policy.Statement
 }
 
 type iamStatement struct {

@@ -37,7 +37,7 @@ func NewCluster(client *api.Client, identify func(map[string]string) provider.Id
 	}
 }
 
-// Inherit, before the first read, takes over what the cluster from before a
+// Inherit takes over, before the first read, what the cluster from before a
 // reload knows of each node. That is safe whatever the new client talks to,
 // since it is used only for a node with the same ID and index.
 func (c *Cluster) Inherit(former *Cluster) { c.details = former.details }

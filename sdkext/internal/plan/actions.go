@@ -10,9 +10,9 @@ import (
 )
 
 // Each action records its intent, publishes it, has the host do the step, and
-// takes in the result. All return true, for the sake of act.
+// takes in the result.
 
-func (p *pass) launch(l *inventory.Launch) bool {
+func (p *pass) launch(l *inventory.Launch) {
 	if !l.Repeat {
 		l.Request.Token = p.host.NewToken()
 	}
@@ -30,21 +30,20 @@ func (p *pass) launch(l *inventory.Launch) bool {
 	if began && !l.Retry {
 		p.began(true)
 	}
-	return true
 }
 
-func (p *pass) launchAhead(l *inventory.Launch) bool {
+func (p *pass) launchAhead(l *inventory.Launch) {
 	p.goal.Ahead = l.Request.Units
 	p.returns.Begin()
-	return p.launch(l)
+	p.launch(l)
 }
 
-func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) bool {
+func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) {
 	p.holds.Probing(p.host.Now(), probe)
-	return p.launch(l)
+	p.launch(l)
 }
 
-func (p *pass) reduce(r *inventory.Reduction) bool {
+func (p *pass) reduce(r *inventory.Reduction) {
 	r.Pool.Writes.BeginReduction(p.host.Now(), r)
 	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), Lower: r.Lower}
 	var termination *removal.Termination
@@ -59,7 +58,7 @@ func (p *pass) reduce(r *inventory.Reduction) bool {
 	if step.Unsent {
 		r.Cancel()
 		termination.Unsent(now, step.Err)
-		return true
+		return
 	}
 	var kept []*inventory.Member
 	if !r.Lower {
@@ -76,10 +75,9 @@ func (p *pass) reduce(r *inventory.Reduction) bool {
 		}
 		p.began(false)
 	}
-	return true
 }
 
-func (p *pass) doNodeTasks(tasks []*removal.Task) bool {
+func (p *pass) doNodeTasks(tasks []*removal.Task) {
 	// Others must not count on nodes that are about to drain.
 	p.publish()
 	p.host.Do(&NodeTasks{Tasks: tasks})
@@ -89,19 +87,17 @@ func (p *pass) doNodeTasks(tasks []*removal.Task) bool {
 	if began {
 		p.began(false)
 	}
-	return true
 }
 
-func (p *pass) tidy(pool *inventory.Pool) bool {
+func (p *pass) tidy(pool *inventory.Pool) {
 	step := &Tidy{Pool: pool.Name}
 	p.host.Do(step)
 	pool.Writes.Tidied(p.host.Now(), step.Err)
 	delete(p.freshAt, pool)
-	return true
 }
 
 // scaleIn picks the victims, once. The goal becomes what they leave.
-func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member) bool {
+func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member) {
 	reason := removal.Surplus
 	if p.goal.ScalingIn {
 		reason = removal.ScaleIn
@@ -111,7 +107,7 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 
 	victims := p.pickVictims(now, units, candidates)
 	if !p.mayRemove(victims, candidates) {
-		return true
+		return
 	}
 	p.removals.Begin(now, victims, reason, p.onlyEmpty())
 	for _, m := range victims {
@@ -120,7 +116,6 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 		}
 	}
 	p.goal.EndScaleIn(units)
-	return true
 }
 
 // onlyEmpty reports whether the next victims must have no work. A return is the

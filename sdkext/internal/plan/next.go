@@ -8,48 +8,67 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 )
 
-// act takes the most pressing action, and reports whether there was one.
+// action is something to do, and the reading that it rests on, if any.
+type action struct {
+	do    func()
+	pool  *inventory.Pool
+	nomad bool
+}
+
+// act takes the most pressing action, and reports whether there was one. If its
+// reading is too old, that is taken again instead, and the action planned anew.
 func (p *pass) act() bool {
-	now, mode := p.host.Now(), p.host.Mode()
+	mode := p.host.Mode()
 	if !p.started || mode != Active && mode != Finishing {
 		return false
 	}
-	active := mode == Active
+	switch a := p.next(p.host.Now(), mode == Active); {
+	case a == nil:
+		return false
+	case a.pool != nil && p.refreshPool(a.pool), a.nomad && p.refreshNomad():
+	default:
+		a.do()
+	}
+	return true
+}
+
+// next is the order of all decisions. A group that is not active only finishes
+// what it began.
+func (p *pass) next(now time.Time, active bool) *action {
 	if active {
 		p.takeBackDrains(now)
 	}
-
 	for _, pool := range p.inventory.Pools {
 		if pool.Writes.TidyDue(now) {
-			return p.tidy(pool)
+			return &action{do: func() { p.tidy(pool) }}
 		}
 	}
 	if l := p.takeIns.next(now, p.inventory); l != nil && active {
-		return p.refreshPool(l.Pool) || p.takeIn(l)
+		return &action{pool: l.Pool, do: func() { p.takeIn(l) }}
 	}
 	// Requests are withdrawn before anything is drained or asked of another pool.
 	if r := nextReduction(now, p.Group, active); r != nil {
-		return p.refreshPool(r.Pool) || p.reduce(r)
+		return &action{pool: r.Pool, do: func() { p.reduce(r) }}
 	}
 	if tasks := p.removals.Tasks(now); len(tasks) > 0 {
-		return p.refreshNomad() || p.doNodeTasks(tasks)
+		return &action{nomad: true, do: func() { p.doNodeTasks(tasks) }}
 	}
 	if !active {
-		return false
+		return nil
 	}
 	if l := placement.Grow(now, p.situation(now)); l != nil {
-		return p.refreshPool(l.Pool) || p.launch(l)
+		return &action{pool: l.Pool, do: func() { p.launch(l) }}
 	}
 	if probe, l := nextProbe(now, p.Group); l != nil {
-		return p.refreshPool(l.Pool) || p.probe(probe, l)
+		return &action{pool: l.Pool, do: func() { p.probe(probe, l) }}
 	}
 	if units, candidates := nextScaleIn(now, p.Group); units > 0 {
-		return p.scaleIn(now, units, candidates)
+		return &action{do: func() { p.scaleIn(now, units, candidates) }}
 	}
 	if l := nextReturn(now, p.Group); l != nil {
-		return p.refreshPool(l.Pool) || p.launchAhead(l)
+		return &action{pool: l.Pool, do: func() { p.launchAhead(l) }}
 	}
-	return false
+	return nil
 }
 
 func (g *Group) takeBackDrains(now time.Time) {

@@ -26,9 +26,9 @@ func (t takeIns) next(now time.Time, v *inventory.Inventory) *inventory.Launch {
 	return nil
 }
 
-func (p *pass) takeIn(l *inventory.Launch) bool {
+func (p *pass) takeIn(l *inventory.Launch) {
 	p.takeIns[l.Pool.ID] = p.host.Now()
-	return p.launch(l)
+	p.launch(l)
 }
 
 func atMax(p *inventory.Pool) bool { return p.Seen.Max != nil && p.Size.Units >= *p.Seen.Max }

@@ -17,8 +17,8 @@ import (
 // elsewhere is a node of some other Nomad.
 var elsewhere = cloudtest.NodeConfig{NeverJoin: true}
 
-func (s *setup) taggedInstances(n int, pool string, node cloudtest.NodeConfig) []string {
-	tags := keys{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": pool}
+func (s *setup) taggedInstances(n int, node cloudtest.NodeConfig) []string {
+	tags := keys{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": "default"}
 	return s.aws.AddInstances(n, fakeaws.EC2Instance{Subnet: "subnet-0", Tags: tags}, node)
 }
 
@@ -34,13 +34,13 @@ func (s *setup) machinesOfCondition(kind string) (machines []string) {
 func TestAnotherClustersInstancesOfTheSameTagsAreNeitherCountedNorEnded(t *testing.T) {
 	play(t, func(s *setup) {
 		policy := s.instant(keys{"node_join_timeout": "15m"})
-		theirs := s.taggedInstances(4, "default", elsewhere)
+		theirs := s.taggedInstances(4, elsewhere)
 		s.demand.set(3)
 		running := s.run(policy)
 		s.wait(2 * time.Minute)
 		assert.Equal(s, 3, s.joined())
 
-		theirs = append(theirs, s.taggedInstances(2, "default", elsewhere)...)
+		theirs = append(theirs, s.taggedInstances(2, elsewhere)...)
 		s.wait(20 * time.Minute)
 		assert.EqualValues(s, 3, running.Status().Count)
 		assert.Equal(s, 9, s.machines())
@@ -52,7 +52,7 @@ func TestOurOwnInstancesThatNeverJoinStayOursAcrossARestart(t *testing.T) {
 	play(t, func(s *setup) {
 		policy := s.instant(keys{"launch_template_name": "broken", "node_join_timeout": "20m"})
 		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "broken", Node: elsewhere})
-		s.taggedInstances(1, "default", batch)
+		s.taggedInstances(1, batch)
 		s.demand.set(2)
 		s.run(policy)
 		s.wait(12 * time.Minute)
@@ -139,7 +139,7 @@ func TestAnInstantPoolGrowsWhileItsLastVictimsShutDown(t *testing.T) {
 	slow.Delete = 5 * time.Minute
 	playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *setup) {
 		policy := cooling(s.instant(nil), 0)
-		s.taggedInstances(6, "default", batch)
+		s.taggedInstances(6, batch)
 		s.demand.set(2)
 		s.run(policy)
 		s.within(2*time.Minute, "four are terminated", func() bool { return s.machines() == 2 })

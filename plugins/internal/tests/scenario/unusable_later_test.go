@@ -136,7 +136,7 @@ func TestTheDefaultJoinTimeoutEndsOurOwnInstanceAfterARestart(t *testing.T) {
 		policy := s.instant(keys{"launch_template_name": "broken"})
 		policy.Interval = time.Minute
 		s.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: "broken", Node: elsewhere})
-		s.taggedInstances(1, "default", batch)
+		s.taggedInstances(1, batch)
 		s.demand.set(2)
 		s.run(policy)
 		s.wait(5 * time.Minute)

@@ -140,7 +140,7 @@ func TestAMachineThatNeverJoinsLeavesTheCountAndIsEndedAfterAnHour(t *testing.T)
 
 func TestTheDefaultJoinTimeoutLeavesWhatItCannotBeSureOf(t *testing.T) {
 	for name, story := range map[string]func(*setup, *fakegce.MIG){
-		"launched by someone else": func(s *setup, group *fakegce.MIG) { group.Resize(3) },
+		"launched by someone else": func(_ *setup, group *fakegce.MIG) { group.Resize(3) },
 		"a node that names no machine has come and gone": func(s *setup, _ *fakegce.MIG) {
 			s.demand.set(3)
 			s.wait(time.Minute)

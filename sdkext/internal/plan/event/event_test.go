@@ -12,8 +12,8 @@ import (
 
 func TestAFailingCallIsCountedEachTimeAndLoggedWhenItsCauseChanges(t *testing.T) {
 	var r Recorder
-	for _, code := range []string{"503", "503", "403"} {
-		r.Failed(Read, "a", refusal.Refusal{Class: refusal.Transient, Code: code, Message: "request " + time.Now().String()})
+	for i, code := range []string{"503", "503", "403"} {
+		r.Failed(Read, "a", refusal.Refusal{Class: refusal.Transient, Code: code, Message: fmt.Sprint("request ", i)})
 	}
 	assert.True(t, r.Worked(Read, "a"))
 	r.Failed(Read, "a", refusal.Refusal{Class: refusal.Permission, Code: "403"})

@@ -149,6 +149,6 @@ func TestAProbeThatWasOnlyThrottledIsSentAgain(t *testing.T) {
 func TestAStoredHoldLastsNoLongerThanItsSetting(t *testing.T) {
 	g := start()
 	tomorrow := g.Now.Add(24 * time.Hour)
-	g.Holds.Restore(g.Now, []refusal.Hold{{Refusal: quota, Pool: "p", Since: tomorrow, At: tomorrow, Until: tomorrow.Add(time.Hour)}})
+	g.Restore(g.Now, []refusal.Hold{{Refusal: quota, Pool: "p", Since: tomorrow, At: tomorrow, Until: tomorrow.Add(time.Hour)}})
 	assert.Equal(t, backoff.Max, g.NextOpening(g.Now))
 }
