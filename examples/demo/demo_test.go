@@ -12,10 +12,10 @@ import (
 
 func TestTheDemoPassesAndFitsATerminal(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, run(t.Context(), &out, quotaStory, fallbackStory, chainStory), &out)
+	require.NoError(t, run(t.Context(), &out, quotaStory, fallbackStory, chainStory, queueStory), &out)
 
 	text := strings.Join(strings.Fields(out.String()), " ")
-	for _, want := range []string{"code=QUOTA_EXCEEDED", "holding back a raise", "class=throttle", "shifted from ec2"} {
+	for _, want := range []string{"code=QUOTA_EXCEEDED", "holding back a raise", "class=throttle", "shifted from ec2", "tries later groups first"} {
 		assert.Contains(t, text, want)
 	}
 	for line := range strings.Lines(out.String()) {

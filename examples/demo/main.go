@@ -21,7 +21,7 @@ type story func(context.Context, *timeline) error
 func main() {
 	// A closed pipe must also end the stories, so that their files are removed.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
-	err := run(ctx, os.Stdout, quotaStory, fallbackStory, chainStory)
+	err := run(ctx, os.Stdout, quotaStory, fallbackStory, chainStory, queueStory)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)

@@ -9,14 +9,15 @@ import (
 
 // noteworthy lists the log messages to show, and the fields of each.
 var noteworthy = map[string][]string{
-	"capacity refused":                   {"group", "pool", "zone", "class", "code", "asked", "got", "error"},
-	"capacity refused again":             {"group", "pool", "class", "asked", "got"},
-	"request failed and will be retried": {"pool", "class", "code"},
-	"requested capacity":                 {"group", "pool", "units", "reason"},
-	"refusal cleared":                    {"pool", "reason"},
-	"lowering goal":                      {"group", "from", "to", "reason"},
-	"draining node":                      {"group", "goal"},
-	"terminating drained machine":        {"group"},
+	"capacity refused":                      {"group", "pool", "zone", "class", "code", "asked", "got", "error"},
+	"capacity refused again":                {"group", "pool", "class", "asked", "got"},
+	"request failed and will be retried":    {"pool", "class", "code"},
+	"requested capacity":                    {"group", "pool", "units", "reason"},
+	"refusal cleared":                       {"pool", "reason"},
+	"lowering goal":                         {"group", "from", "to", "reason"},
+	"waiting work tries later groups first": {"group", "reason"},
+	"draining node":                         {"group", "goal"},
+	"terminating drained machine":           {"group"},
 }
 
 // notes follows an agent's log.

@@ -1,6 +1,6 @@
-# A group that may have no node at all. The Nomad APM cannot measure one, so the
-# checks read the work that waits from Prometheus. It must scrape Nomad's servers
-# and clients, with prometheus_metrics and publish_node_metrics on.
+# A batch group that may have no node at all. nomad-demand counts the nodes that
+# running and waiting work need, and finds the ledger of the other two plugins
+# without configuration.
 
 plugin_dir = "/opt/nomad-autoscaler/plugins"
 
@@ -24,9 +24,6 @@ strategy "capacity-aware" {
   driver = "capacity-aware"
 }
 
-apm "prometheus" {
-  driver = "prometheus"
-  config = {
-    address = "http://prometheus.service.consul:9090"
-  }
+apm "nomad-demand" {
+  driver = "nomad-demand"
 }

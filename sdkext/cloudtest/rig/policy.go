@@ -41,8 +41,10 @@ type Policy struct {
 	Target Keys
 }
 
-// Check reads one query of the Rig's Prometheus, and is named after it.
+// Check reads one query, and is named after it.
 type Check struct {
+	// Source is "nomad-demand", or by default the Rig's Prometheus.
+	Source   string
 	Query    string
 	Strategy string
 	Config   Keys
@@ -59,7 +61,7 @@ func (p Policy) HCL() string {
 	}.hcl())
 	for _, c := range p.Checks {
 		fmt.Fprintf(&out, "check %q {\n%sstrategy %q {\n%s}\n}\n",
-			c.Query, Keys{"source": "prometheus", "query": c.Query, "group": c.Group}.hcl(), c.Strategy, c.Config.hcl())
+			c.Query, Keys{"source": cmp.Or(c.Source, "prometheus"), "query": c.Query, "group": c.Group}.hcl(), c.Strategy, c.Config.hcl())
 	}
 	fmt.Fprintf(&out, "target %q {\n%s}\n}\n}\n", p.Driver, p.Target.hcl())
 	return out.String()
@@ -72,6 +74,8 @@ func PluginBlock(driver string, extra Keys) string {
 	switch driver {
 	case "capacity-aware":
 		kind = "strategy"
+	case "nomad-demand":
+		kind = "apm"
 	case "gce-mig":
 		config["gce_endpoint"] = "{{gce_endpoint}}"
 	}
@@ -94,6 +98,9 @@ func OptionsFor(policies ...Policy) Options {
 		for _, c := range p.Checks {
 			if c.Strategy == "capacity-aware" {
 				install(c.Strategy)
+			}
+			if c.Source != "" {
+				install(c.Source)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ import (
 const examplesDir = "../../../../examples"
 
 var (
-	ourDrivers = regexp.MustCompile(`driver = "(gce-mig|aws-asg|aws-ec2-fleet|capacity-aware)"`)
+	ourDrivers = regexp.MustCompile(`driver = "(gce-mig|aws-asg|aws-ec2-fleet|capacity-aware|nomad-demand)"`)
 	// idle nodes carry only the load that a test places, so growth lowers the utilisation.
 	idle = cloudtest.NodeConfig{Class: class, Idle: true}
 )
@@ -96,13 +96,26 @@ var exampleStories = map[string]func(example){
 	},
 	"from-zero": func(e example) {
 		e.addMIG(fakegce.MIGConfig{Name: "batch", Node: idle})
-		e.run().answer("cpu", 0)
-		e.answer("first-node", 0)
-		e.settles(0)
-		e.answer("first-node", 1)
-		e.settles(1)
-		e.answer("cpu", 4)
+		e.run().settles(0)
+		fakenomad.In(e.world).Submit(fakenomad.Job{ID: "render", Count: 16})
 		e.settles(4)
+		assert.Equal(e, 16, fakenomad.In(e.world).JobStatus("render").Running)
+	},
+	"spot-on-demand-gpu": func(e example) {
+		group := func(name string, gpus int, template fakegce.InstanceTemplate) *fakegce.MIG {
+			node := cloudtest.NodeConfig{Class: name, Idle: true, CPU: 10_000, MemoryMB: 16 << 10, GPUs: gpus}
+			return e.addMIG(fakegce.MIGConfig{Name: name, Template: template, Node: node})
+		}
+		spot, onDemand, gpu := group("spot", 0, spotVM), group("on-demand", 0, fakegce.InstanceTemplate{}), group("gpu", 1, fakegce.InstanceTemplate{})
+		e.gce.SetStock(zoneB, machineType, true, 1)
+		e.run().awaitMore(6, rig.Evaluated)
+
+		nomad := fakenomad.In(e.world)
+		for _, job := range []fakenomad.Job{{ID: "render", Count: 6, CPU: 5000}, {ID: "train", GPUs: 1}} {
+			nomad.Submit(job)
+			e.until(job.ID+" runs", func() bool { return nomad.JobStatus(job.ID).Running == max(1, job.Count) })
+		}
+		e.keeps("each group has its share", func() bool { return spot.Running() == 1 && onDemand.Running() == 2 && gpu.Running() == 1 })
 	},
 	"quota-priority": func(e example) {
 		group := func(name, machineType string, size int) *fakegce.MIG {
