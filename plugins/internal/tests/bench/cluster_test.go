@@ -30,7 +30,7 @@ type cluster struct {
 	*testing.T
 	world    *cloudtest.World
 	agent    *rig.Rig
-	statuses *statusTimes
+	statuses *callTimes
 	policy   rig.Policy
 	nodes    int
 }
@@ -50,7 +50,7 @@ func newCluster(t *testing.T, driver string, nodes int) *cluster {
 
 // start gives the time until the first evaluation of a ready target.
 func (c *cluster) start(stock bool) time.Duration {
-	c.statuses = listenForStatusTimes(c.T)
+	c.statuses = listenForTimes(c.T, "target.status")
 	opts := rig.OptionsFor(c.policy)
 	if stock {
 		opts.Plugins, opts.AgentHCL = nil, fmt.Sprintf("target %[1]q {\ndriver = %[1]q\n}\n", c.policy.Driver)

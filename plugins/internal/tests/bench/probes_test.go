@@ -19,24 +19,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// statusTimes collects the agent's own timings of Status, which it sends to statsd.
-type statusTimes struct {
+// callTimes collects the agent's own timings of one kind of call, which it sends to statsd.
+type callTimes struct {
 	address string
 
 	mu    sync.Mutex
 	times []time.Duration
 }
 
-var statusTiming = regexp.MustCompile(`\.plugin\.target\.status\.invoke_ms.*:([0-9.]+)\|ms$`)
-
-func listenForStatusTimes(t *testing.T) *statusTimes {
+func listenForTimes(t *testing.T, call string) *callTimes {
+	timing := regexp.MustCompile(`\.plugin\.` + regexp.QuoteMeta(call) + `\.invoke_ms.*:([0-9.]+)\|ms$`)
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	s := &statusTimes{address: conn.LocalAddr().String()}
+	s := &callTimes{address: conn.LocalAddr().String()}
 	go func() {
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
-			if match := statusTiming.FindStringSubmatch(lines.Text()); match != nil {
+			if match := timing.FindStringSubmatch(lines.Text()); match != nil {
 				took, _ := time.ParseDuration(match[1] + "ms")
 				s.mu.Lock()
 				s.times = append(s.times, took)
@@ -47,7 +46,7 @@ func listenForStatusTimes(t *testing.T) *statusTimes {
 	return s
 }
 
-func (s *statusTimes) latest(n int) []time.Duration {
+func (s *callTimes) latest(n int) []time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.times[len(s.times)-n:])
@@ -55,8 +54,9 @@ func (s *statusTimes) latest(n int) []time.Duration {
 
 var residentPeak = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
-// peakMemory gives the most that the agent, and its plugins together, have had resident, in MB.
-func (c *cluster) peakMemory() (agent, plugins float64) {
+// peakMemory gives the most that the agent, and its plugins whose names start
+// so together, have had resident, in MB.
+func (c *cluster) peakMemoryOf(name string) (agent, plugins float64) {
 	read := func(path string) string {
 		text, err := os.ReadFile(path)
 		require.NoError(c, err)
@@ -72,7 +72,8 @@ func (c *cluster) peakMemory() (agent, plugins float64) {
 	require.NoError(c, err)
 	for _, path := range all {
 		// Any other process may end meanwhile.
-		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%s\n", pid)) {
+		if status, _ := os.ReadFile(path); strings.HasPrefix(string(status), "Name:\t"+name) &&
+			strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%s\n", pid)) {
 			plugins += peak(filepath.Base(filepath.Dir(path)))
 		}
 	}

@@ -36,7 +36,7 @@ func (c *cluster) measure(stock bool) (r result) {
 	r.start = c.start(stock)
 	r.idle, r.churning = c.idle(false), c.idle(true)
 	r.leastBusy = c.scaleIn()
-	r.agentMemory, r.plugMemory = c.peakMemory()
+	r.agentMemory, r.plugMemory = c.peakMemoryOf("")
 	c.restartWith("newest_create_index")
 	r.newest = c.scaleIn()
 	return r
@@ -86,7 +86,7 @@ func TestBenchManyPools(t *testing.T) {
 			}
 			c.start(false)
 			idle, scaleIn := c.idle(false), c.scaleIn()
-			_, memory := c.peakMemory()
+			_, memory := c.peakMemoryOf("")
 			results.add("`%s` | %.0f | %.0f | %.1f | %.0f", cloud.driver, milliseconds(idle.took), idle.cloud, scaleIn.took.Seconds(), memory)
 		})
 	}
