@@ -22,6 +22,8 @@ type agent struct {
 	// down lasts from a crash to the restart.
 	down    period
 	started moment
+	// sees is how much more demand its metrics show than there is.
+	sees atomic.Int64
 }
 
 func (a *agent) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -53,18 +55,25 @@ func (r *run) startAgent(block keys) *agent {
 func (r *run) runPolicies(a *agent) {
 	for _, g := range r.groups {
 		time.Sleep(r.seconds(0, 1))
-		a.policies.Store(g, a.Run(g.policy))
+		policy, check := g.policy, g.policy.Checks[0]
+		policy.Checks = []virtual.Check{check}
+		policy.Checks[0].Metric = func() float64 { return check.Metric() * (1 + float64(a.sees.Load())/float64(r.wanted())) }
+		a.policies.Store(g, a.Run(policy))
 	}
 }
 
 // secondAgent runs the same policies on the same ledger, to the end of the run.
+// For a while the two disagree about the demand.
 func (r *run) secondAgent() {
 	block := maps.Clone(r.agents[0].Block())
 	if r.stateDir == "" {
 		delete(block, "state_dir") // It is on another host.
 	}
 	r.note("agent 2 starts")
-	r.runPolicies(r.startAgent(block))
+	second := r.startAgent(block)
+	second.sees.Store(2)
+	r.endAfter(r.seconds(60, 120), func() { second.sees.Store(0) })
+	r.runPolicies(second)
 	if r.oneIn(2) {
 		r.network.planCrash(&crash{countdown: r.between(20, 100), afterEffect: r.oneIn(2), downtime: r.seconds(1, 120)})
 	}

@@ -197,7 +197,7 @@ func (r *run) launchAsSizeFalls() {
 	r.want(r.mostDemand)
 	remove := r.network.onCall(func(c call) {
 		for _, p := range r.pools() {
-			if strings.HasPrefix(c.body, "Action=SetDesiredCapacity&AutoScalingGroupName="+p.name) && p.asg.Capacity() < p.asg.Desired() {
+			if strings.Contains(c.body, p.name+"&DesiredCapacity=") && p.asg.Capacity() < p.asg.Desired() {
 				r.restock(p)
 			}
 		}
@@ -267,4 +267,17 @@ func (r *run) preempt() {
 		r.note("%s of %s is preempted", m.name(), p.name)
 		r.harm.reclaim(m)
 	}
+}
+
+// zoneOutage fails the launches in one zone of AWS, and the calls that touch it.
+func (r *run) zoneOutage() {
+	zone := pick(r, awsZones...)
+	r.note("%s is disrupted", zone)
+	over := together(r.refusing(), r.callFaults.begin())
+	fakeaws.In(r.world).DisruptZone(zone, true)
+	r.endLater(func() {
+		r.note("%s works again", zone)
+		fakeaws.In(r.world).DisruptZone(zone, false)
+		over()
+	})
 }

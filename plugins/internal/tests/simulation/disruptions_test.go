@@ -27,15 +27,16 @@ var (
 	// sized are the kinds of pool that can have machines from the start.
 	sized = []kind{mig, maintain, asg}
 
-	running    = layout{running: true}
-	onlyGroup  = layout{running: true, oneGroup: true}
-	twoPools   = layout{leastPools: 2}
+	running   = layout{running: true}
+	onlyGroup = layout{running: true, oneGroup: true}
+	twoPools  = layout{leastPools: 2}
+	// evenASG loses machines in sets, by one call for each.
+	evenASG    = layout{kinds: []kind{asg}, running: true, rebalancing: true, unweighted: true, onePool: true, undisturbed: true}
 	grow       = (*run).raiseDemand
 	shrink     = (*run).lowerDemand
 	growAndEnd = (*run).raiseThenLowerDemand
 )
 
-// The number of these is best kept prime to 397, so that each gets large runs too.
 var disruptions = []disruption{
 	{"demand", (*run).moveDemand, 8, layout{}, nil},
 	{"dry-run", nil, 0, layout{dryRun: true, running: true}, growAndEnd},
@@ -48,12 +49,13 @@ var disruptions = []disruption{
 	{"misleading-quota", (*run).misleadingQuota, 0, layout{kinds: []kind{mig, asg}, leastPools: 2, oneGroup: true, oneMarket: true}, grow},
 	{"dry-zones", (*run).dryZones, 0, layout{kinds: []kind{mig}, few: true, rebalancing: true, onePool: true}, nil},
 	{"restock-during-write", (*run).restockDuringAWrite, 2, layout{}, grow},
-	{"launch-as-size-falls", (*run).launchAsSizeFalls, 0, layout{kinds: []kind{asg}, few: true, fullRole: true, unweighted: true, onePool: true}, nil},
+	{"launch-as-size-falls", (*run).launchAsSizeFalls, 0, layout{kinds: []kind{asg}, few: true, fullRole: true, quickASG: true, unweighted: true, onePool: true}, nil},
 	{"uneven-asg", (*run).unevenASG, 0, layout{kinds: []kind{asg}, few: true, rebalancing: true, unweighted: true, onePool: true}, nil},
 	{"returning-surplus", (*run).returningSurplus, 0, layout{kinds: []kind{maintain}, running: true, keepsFlagged: true, unweighted: true, onePool: true, undisturbed: true}, nil},
 	{"false-shape", nil, 0, layout{kinds: []kind{mig}, falseShape: true}, growAndEnd},
 	{"slow-listing", nil, 0, layout{kinds: []kind{instant}, slowListing: true}, grow},
 	{"other-cluster", (*run).otherCluster, 0, layout{kinds: []kind{instant}}, nil},
+	{"zone-outage", (*run).zoneOutage, 0, layout{kinds: []kind{instant, maintain, asg}, rebalancing: true, oneGroup: true}, grow},
 	{"preemption", (*run).preempt, 3, running, nil},
 
 	{"throttling", (*run).throttle, 2, layout{}, grow},
@@ -65,16 +67,18 @@ var disruptions = []disruption{
 
 	{"broken-image", (*run).breakImage, 1, layout{}, grow},
 	{"late-join", (*run).joinLate, 0, layout{kinds: []kind{mig, instant, asg}}, nil},
-	{"slow-tasks", (*run).slowTasks, 1, layout{kinds: []kind{mig, asg}, running: true, rebalancing: true}, shrink},
+	{"slow-tasks", (*run).slowTasks, 1, layout{kinds: []kind{mig}, running: true, rebalancing: true, onePool: true}, (*run).wantOne},
 	{"batch", (*run).shortBatch, 1, running, shrink},
 	{"long-batch", (*run).longBatch, 0, layout{kinds: sized, running: true, noDrainDeadline: true, oneGroup: true}, nil},
 	{"purged-jobs", (*run).purgeJobs, 1, running, shrink},
 	{"partition", (*run).partition, 1, running, shrink},
-	{"new-node-id", (*run).reregister, 1, running, shrink},
+	{"new-node-id", (*run).reregisterDuringDrains, 1, running, shrink},
+	{"new-node-id-during-write", (*run).reregisterDuringAWrite, 0, evenASG, (*run).wantOne},
 	{"dead-clients", (*run).stopClients, 1, running, nil},
 
 	{"cancelled-drain", (*run).cancelDrains, 1, running, shrink},
-	{"last-moment", (*run).uncordonAtTheLastMoment, 1, layout{kinds: []kind{maintain, asg}, running: true}, shrink},
+	{"uncordon-during-read", (*run).uncordonDuringARead, 1, layout{kinds: []kind{mig}, running: true, onePool: true}, shrink},
+	{"uncordon-during-write", (*run).uncordonDuringAWrite, 1, evenASG, (*run).wantOne},
 	{"cordon", (*run).cordon, 1, running, nil},
 	{"resize", (*run).resizePool, 1, running, nil},
 	{"deleted-pool", (*run).deletePool, 0, layout{kinds: sized, leastPools: 2, running: true}, nil},
@@ -84,7 +88,7 @@ var disruptions = []disruption{
 
 	{"crash", (*run).crash, 5, running, shrink},
 	{"reload", (*run).reload, 1, running, shrink},
-	{"fall-while-down", (*run).demandFallsWhileDown, 0, layout{kinds: sized, few: true, onePool: true}, nil},
+	{"fall-while-down", (*run).demandFallsWhileDown, 0, layout{kinds: sized, few: true, fullRole: true, onePool: true, undisturbed: true}, nil},
 	{"second-agent", (*run).secondAgent, 0, onlyGroup, growAndEnd},
 	{"lost-ledger", (*run).loseLedger, 1, layout{}, grow},
 	{"altered-ledger", (*run).alterLedger, 2, layout{}, grow},

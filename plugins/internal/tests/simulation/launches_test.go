@@ -91,6 +91,7 @@ func (r *run) noteDemand(g *group) {
 		if running := a.policy(g); running != nil && !a.down.within(0) && !a.started.within(g.policy.Interval) {
 			wanted = max(wanted, int(running.Action(0).Count))
 		}
+		wanted = max(wanted, r.wanted()+int(a.sees.Load()))
 	}
 	last := &g.demands[len(g.demands)-1]
 	*last = max(*last, min(wanted, g.policy.Max))

@@ -94,7 +94,8 @@ func (r *run) purgeJobs() {
 func (r *run) partition() {
 	var mu sync.Mutex
 	var cutOff machines
-	r.slowTasks()
+	lostAfter := r.maybe(r.seconds(10, 120))
+	r.placeEverywhere(func() cloudtest.Alloc { return cloudtest.Alloc{KillTimeout: r.seconds(10, 40), LostAfter: lostAfter} })
 	cut := func(m machine) {
 		r.note("%s is cut off", m.name())
 		r.nomad.Partition(m.NodeID)
@@ -117,14 +118,16 @@ func (r *run) partition() {
 	})
 }
 
-// reregister has clients lose their data directory, and take work as new nodes.
-func (r *run) reregister() {
-	r.duringDrains(func(m machine) {
-		r.note("%s registers as a new node", m.name())
-		r.harm.backAtWork(m, time.Now().Add(r.world.Delays().Initialize*3/2))
-		r.nomad.Reregister(m.NodeID)
-	})
+// reregister has a client lose its data directory, and take work as a new node.
+func (r *run) reregister(m machine) {
+	r.note("%s registers as a new node", m.name())
+	r.harm.backAtWork(m, time.Now())
+	r.nomad.Reregister(m.NodeID)
 }
+
+func (r *run) reregisterDuringDrains() { r.duringDrains(r.reregister) }
+
+func (r *run) reregisterDuringAWrite() { r.atTheLastMoment(true, r.reregister) }
 
 // stopClients leaves machines running whose nodes are down for good.
 func (r *run) stopClients() {

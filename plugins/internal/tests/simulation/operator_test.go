@@ -39,23 +39,28 @@ func (r *run) cancelDrains() {
 	})
 }
 
-// uncordonAtTheLastMoment puts empty nodes back to work while the plugins wait
-// for a slow cloud on their way to ending them.
-func (r *run) uncordonAtTheLastMoment() {
+// atTheLastMoment acts on the empty victims while the plugins wait for a slow
+// cloud, on their way to ending them.
+func (r *run) atTheLastMoment(onlyWrites bool, act func(machine)) {
 	var left atomic.Int64
-	left.Store(int64(r.between(2, 4)))
-	onlyWrites := !r.oneIn(3)
+	left.Store(int64(r.between(2, 3)))
 	remove := r.network.onCall(func(c call) {
 		if !c.cloud || onlyWrites && !c.writes {
 			return
 		}
-		empty := r.members(func(m machine) bool { return m.ourDrain() && m.node.Work == 0 && !(c.ends && c.names(m)) })
+		empty := r.members(func(m machine) bool { return m.ourDrain() && m.node.Work == 0 && (!c.ends || !c.names(m)) })
 		if len(empty) > 0 && left.Add(-1) >= 0 {
-			r.uncordon(empty[len(empty)-1])
+			for _, m := range empty[len(empty)/3:] {
+				act(m)
+			}
 		}
 	})
-	r.endAfter(r.seconds(60, 100), together(remove, r.inject(cloudtest.Fault{Service: r.service(), WritesOnly: onlyWrites, Delay: r.seconds(1, 2)})))
+	r.endAfter(r.seconds(60, 80), together(remove, r.inject(cloudtest.Fault{Service: r.service(), WritesOnly: onlyWrites, Delay: r.seconds(1, 2)})))
 }
+
+func (r *run) uncordonDuringARead() { r.atTheLastMoment(false, r.uncordon) }
+
+func (r *run) uncordonDuringAWrite() { r.atTheLastMoment(true, r.uncordon) }
 
 func (r *run) cordon() {
 	cordoned := r.some(r.members(machine.takesWork))

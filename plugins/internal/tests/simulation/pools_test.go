@@ -206,7 +206,10 @@ func (r *run) addASG(p *pool, index, size int) {
 	if r.oneIn(2) && !r.rebalancing {
 		config.Suspended = []string{"AZRebalance"}
 	}
-	p.rebalances = len(p.zones) > 1 && config.Suspended == nil
+	if market == fakeaws.Spot && !p.weighted && r.oneIn(3) {
+		config.OnDemandBase, config.OnDemandPercent = r.between(0, 2), pick(r, 25, 50)
+	}
+	p.rebalances = len(p.zones) > 1 && config.Suspended == nil || config.OnDemandPercent > 0
 	r.note("%+v", config)
 	p.asg = fakeaws.In(r.world).AddASG(config)
 	p.keys, p.size, p.resize, p.remove, p.setNode = "aws_asg_name="+p.name, p.asg.Desired, p.asg.SetDesired, p.asg.Remove, p.asg.SetNode
@@ -239,6 +242,9 @@ func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 		ProtectAnyState: flip(), ScaleInSparesPending: flip(), DecrementByOne: flip(),
 		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(), FulfilledCountsFlagged: !r.oneIn(8),
 		FleetInProgress: r.maybe(r.seconds(0, 10)), InProgressAsEntry: flip(),
+	}
+	if r.quickASG {
+		aws.ASGReaction = 0
 	}
 	if r.slowListing {
 		aws.ListLag = r.seconds(25, 45)

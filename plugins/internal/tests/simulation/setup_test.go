@@ -43,6 +43,8 @@ type layout struct {
 	oneMarket bool
 	// slowListing makes EC2 slow to list new instances.
 	slowListing bool
+	// quickASG makes Auto Scaling groups act on a change before a client can undo it.
+	quickASG bool
 	// falseShape makes regional MIGs report another distribution than they have.
 	falseShape bool
 	// keepsFlagged turns on a maintain fleet's capacity rebalancing.
@@ -80,8 +82,8 @@ func (r *run) pools() (pools []*pool) {
 func (r *run) setUp() {
 	r.layout = focusOf(r.seed).needs
 	r.long, r.mostDemand = r.oneIn(300), 8
-	// By the seed's number, so that the first 150 have one.
-	if r.seed%397 == 2 {
+	// By the seed's number, so that the first 150 have one, and by a prime, so that every focus has some.
+	if r.seed%397 == 148 {
 		r.long, r.mostDemand = false, r.between(100, 300)
 	}
 	r.falseShape = r.falseShape || !r.rebalancing && r.oneIn(10)

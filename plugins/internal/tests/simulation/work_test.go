@@ -67,7 +67,7 @@ func (h *harm) unavoidable(message string) bool {
 	}
 	// A size that is set from a reading older than the operator's can lower it.
 	bySize := strings.Contains(message, "resize") || strings.Contains(message, "rebalanc") || strings.Contains(message, "Rebalance") ||
-		strings.Contains(message, "termination policy")
+		strings.Contains(message, "termination policy") || strings.Contains(message, "On-Demand ratio")
 	return bySize && h.resized.within(noticeTime)
 }
 
@@ -153,7 +153,7 @@ func (r *run) checkRebalancing(p *pool, all machines) {
 	}
 	for _, instance := range p.asg.Instances() {
 		if m := (machine{Machine: cloudtest.Machine{ID: instance.ID}}); strings.HasPrefix(instance.State, "Terminating") && working.has(m) {
-			r.broke("AWS ended %s, which had work, to even out the zones of %s", instance.ID, p.name)
+			r.broke("AWS ended %s, which had work, to even out the zones or markets of %s", instance.ID, p.name)
 		}
 	}
 }
