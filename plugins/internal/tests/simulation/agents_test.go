@@ -74,6 +74,7 @@ func (r *run) secondAgent() {
 	second.sees.Store(2)
 	r.endAfter(r.seconds(60, 120), func() { second.sees.Store(0) })
 	r.runPolicies(second)
+	r.pass(r.seconds(20, 40))
 	if r.oneIn(2) {
 		r.network.planCrash(&crash{countdown: r.between(20, 100), afterEffect: r.oneIn(2), downtime: r.seconds(1, 120)})
 	}

@@ -40,7 +40,7 @@ type pool struct {
 	// types is empty on GCE.
 	types                []string
 	owns                 func(cloudtest.Machine) bool
-	weighted, rebalances bool
+	weighted, rebalances, splitsMarkets bool
 	deleted              atomic.Bool
 
 	// size, resize and remove are nil for instant fleets, which have no group in the cloud.
@@ -208,8 +208,9 @@ func (r *run) addASG(p *pool, index, size int) {
 	}
 	if market == fakeaws.Spot && !p.weighted && r.oneIn(3) {
 		config.OnDemandBase, config.OnDemandPercent = r.between(0, 2), pick(r, 25, 50)
+		p.splitsMarkets = true
 	}
-	p.rebalances = len(p.zones) > 1 && config.Suspended == nil || config.OnDemandPercent > 0
+	p.rebalances = len(p.zones) > 1 && config.Suspended == nil || p.splitsMarkets
 	r.note("%+v", config)
 	p.asg = fakeaws.In(r.world).AddASG(config)
 	p.keys, p.size, p.resize, p.remove, p.setNode = "aws_asg_name="+p.name, p.asg.Desired, p.asg.SetDesired, p.asg.Remove, p.asg.SetNode

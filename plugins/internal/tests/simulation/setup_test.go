@@ -177,8 +177,10 @@ func (r *run) addGroup(name string, pools int) {
 // addUntouchables runs the agent on one of the group's own nodes, and adds
 // machines of no pool that have the same class and are the selectors' favourites.
 func (r *run) addUntouchables() {
-	if own := r.nomad.Nodes(); len(own) > 0 && len(r.groups) == 1 && (r.ownNode || r.oneIn(4)) {
-		node := pick(r, own...)
+	// In a market that a smaller group would not have, it would hold up a scale-in for good.
+	own := r.machines().where(func(m machine) bool { return !m.pool.splitsMarkets })
+	if len(own) > 0 && len(r.groups) == 1 && (r.ownNode || r.oneIn(4)) {
+		node := pick(r, own...).node
 		r.note("the agent runs on node %s", node.ID)
 		require.NoError(r, os.Setenv("NOMAD_ALLOC_ID", r.nomad.Place(node.ID, cloudtest.Alloc{CPU: 1, MemoryMB: 1})))
 		r.untouchable = append(r.untouchable, node)
