@@ -82,7 +82,7 @@ endif
 simulate: ## Play RUNS random outages from seed SEED, checking the safety rules
 	go test -C plugins/internal/tests/simulation -run '^TestSimulation$$' -timeout 0 -seed $(SEED) -runs $(RUNS) $(if $(TRACE),-trace-calls)
 
-mutate: ## Break each safety rule on purpose, and see the simulation fail
+mutate: ## Take out each safeguard in turn, and see the seeds of "make test" catch it
 	go run ./scripts/mutate
 
 bench: build agent ## Measure outages and scale, and redraw the README's chart

@@ -38,10 +38,10 @@ type pool struct {
 	keys  string
 	zones []string
 	// types is empty on GCE.
-	types                []string
-	owns                 func(cloudtest.Machine) bool
+	types                               []string
+	owns                                func(cloudtest.Machine) bool
 	weighted, rebalances, splitsMarkets bool
-	deleted              atomic.Bool
+	deleted                             atomic.Bool
 
 	// size, resize and remove are nil for instant fleets, which have no group in the cloud.
 	size   func() int
