@@ -172,3 +172,24 @@ groups:
         annotations:
           summary: "A policy of {{ $labels.group }} is not scaling, because its target block was rejected."
           description: "The agent's log has the cause, and so has the plugin's validate command."
+
+      # Every group reports the same work.
+      - alert: CapacityWorkFitsNowhere
+        expr: |
+          max by (job) (nomad_autoscaler_capacity_demand_unplaceable_allocations) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Work is waiting that no group can run."
+          description: "The plugin's status command names its jobs, and the reason."
+
+      - alert: CapacityDemandUnsure
+        expr: |
+          max by (job, group) (nomad_autoscaler_capacity_demand_unsure) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.group }} cannot shrink, because nomad-demand cannot read all of Nomad."
+          description: "The agent's log has the cause. Check its connection, and that its token sees every namespace."

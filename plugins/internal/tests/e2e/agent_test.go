@@ -68,7 +68,7 @@ func TestADryRunLogsThePlanAndWritesOnlyItsOwnRecord(t *testing.T) {
 	writes := s.world.Calls(cloudtest.Match{WritesOnly: true})
 	require.NotEmpty(t, writes, "the record that status shows")
 	for _, write := range writes {
-		assert.Regexp(t, "^variable.put nomad-autoscaler-capacity/dry-runs/", write.Op+" "+write.Resource)
+		assert.Regexp(t, "^variable.put nomad-autoscaler-capacity/(dry-runs/|members/.*-dry-run$)", write.Op+" "+write.Resource)
 	}
 }
 

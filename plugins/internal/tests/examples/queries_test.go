@@ -128,6 +128,7 @@ func scrape(t *testing.T) string {
 	r.Report(record, true)
 	r.Rejected(telemetry.Group{Name: "broken"}, 0)
 	r.Decided(telemetry.Decision{Group: "batch"})
+	r.Answered(ledger.Need{Subject: "batch"}, time.Minute)
 	for _, class := range []refusal.Class{refusal.Quota, refusal.Config, refusal.Permission} {
 		r.Refused(telemetry.Group{Name: "batch"}, "spot", refusal.Refusal{Class: class})
 	}

@@ -121,3 +121,31 @@ tests:
               summary: The cloud may end working machines of batch to even out pool spot.
               description: The pool is uneven and at the cloud's maximum size. Raise that maximum.
       - {eval_time: 1m, alertname: CapacityNotice}
+
+  - name: work that fits nowhere warns once for all groups, and a blind APM for each
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_demand_unplaceable_allocations{job="a", group="spot"}
+        values: 2x15
+      - series: nomad_autoscaler_capacity_demand_unplaceable_allocations{job="a", group="gpu"}
+        values: 2x15
+      - series: nomad_autoscaler_capacity_demand_unsure{job="a", group="spot"}
+        values: 1x15
+      - series: nomad_autoscaler_capacity_demand_unsure{job="a", group="gpu"}
+        values: 0x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CapacityWorkFitsNowhere}
+      - eval_time: 11m
+        alertname: CapacityWorkFitsNowhere
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations:
+              summary: Work is waiting that no group can run.
+              description: The plugin's status command names its jobs, and the reason.
+      - eval_time: 11m
+        alertname: CapacityDemandUnsure
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, group: spot}
+            exp_annotations:
+              summary: spot cannot shrink, because nomad-demand cannot read all of Nomad.
+              description: The agent's log has the cause. Check its connection, and that its token sees every namespace.
