@@ -11,10 +11,10 @@ import (
 type demand struct {
 	readAt time.Time
 	// answers are by subject.
-	answers map[string]answer
+	answers map[string]answered
 }
 
-type answer struct {
+type answered struct {
 	ledger.Need
 	expires time.Time
 }
@@ -27,15 +27,15 @@ func (r *Recorder) ReadCluster(asOf time.Time) { r.update(func() { r.demand.read
 func (r *Recorder) Answered(n ledger.Need, interval time.Duration) {
 	r.update(func() {
 		if r.demand.answers == nil {
-			r.demand.answers = map[string]answer{}
+			r.demand.answers = map[string]answered{}
 		}
 		r.demand.forgetSilent()
-		r.demand.answers[n.Subject] = answer{n, time.Now().Add(max(leastMemory, missedEvaluations*interval))}
+		r.demand.answers[n.Subject] = answered{n, time.Now().Add(max(leastMemory, missedEvaluations*interval))}
 	})
 }
 
 func (d *demand) forgetSilent() {
-	maps.DeleteFunc(d.answers, func(_ string, a answer) bool { return time.Now().After(a.expires) })
+	maps.DeleteFunc(d.answers, func(_ string, a answered) bool { return time.Now().After(a.expires) })
 }
 
 func (d *demand) emit(emit emitter) {

@@ -19,7 +19,7 @@ const size = " cpu=4000 memory=8192"
 
 // fixture is a cluster with its groups' records, which a test changes by hand.
 type fixture struct {
-	*testing.T
+	testing.TB
 	now      time.Time
 	snapshot cluster.Snapshot
 	records  map[string]*ledger.Members
@@ -28,8 +28,8 @@ type fixture struct {
 	planner  Planner
 }
 
-func newFixture(t *testing.T, groups ...string) *fixture {
-	b := &fixture{T: t, now: time.Unix(1e9, 0), records: map[string]*ledger.Members{}}
+func newFixture(t testing.TB, groups ...string) *fixture {
+	b := &fixture{TB: t, now: time.Unix(1e9, 0), records: map[string]*ledger.Members{}}
 	for _, name := range groups {
 		b.records[name] = &ledger.Members{Group: name, Interval: 10 * time.Second, Revisions: map[string]string{"pool": "1"}}
 	}

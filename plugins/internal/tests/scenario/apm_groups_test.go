@@ -149,3 +149,15 @@ func TestAGroupWhosePolicyHasGoneIsGivenNoWork(t *testing.T) {
 		assert.Equal(s, 2, onDemand.size())
 	})
 }
+
+func TestASteadyStreamOfWorkStaysWithAGroupThatKeepsUp(t *testing.T) {
+	play(t, func(s *setup) {
+		spot, onDemand := s.spotAndOnDemand()
+		for count := 4; count <= 48; count += 4 {
+			s.nomad.Submit(fakenomad.Job{ID: "work", Count: count})
+			s.wait(interval)
+		}
+		s.within(oneRound, "the work is placed", s.placed("work"))
+		assert.Equal(s, []int{12, 0}, []int{spot.size(), onDemand.size()})
+	})
+}
