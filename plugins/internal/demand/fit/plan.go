@@ -104,14 +104,8 @@ func (p *Plan) fill(r *Room, item Waiting) (n int) {
 		r.add(w)
 		r.placed++
 		for s, counts := range p.spreads {
-			if !s.scope.covers(s.owner, w.owner) {
-				continue
-			}
-			for _, v := range r.values.read(s.name) {
-				if v.state == known || v.state == digested {
-					counts[r.leastUsed(s.name, counts)]++
-					break
-				}
+			if s.scope.covers(s.owner, w.owner) {
+				counts[r.leastUsed(s.name, counts)]++
 			}
 		}
 	}
@@ -131,10 +125,10 @@ func inSchedulerOrder(waiting []Waiting) []Waiting {
 func (p *Plan) withinLimits(w *Work, r *Room) error {
 	for _, limit := range w.limits {
 		var taken int
-		switch first := r.values.read(limit.name)[0]; first.state {
-		case missing:
+		switch first := r.values.read(limit.name)[0].state; {
+		case first == missing:
 			return fmt.Errorf("needs distinct values of ${%s}, which the node lacks", limit.name)
-		case known, digested:
+		case (first == known || first == digested) && !isUnique(limit.name):
 			counts := p.spreadOf(spread{w.owner, limit.name, limit.scope})
 			taken = counts[r.leastUsed(limit.name, counts)]
 		default:

@@ -83,6 +83,17 @@ func TestLikeNodesAreToldApartByTheirUniqueValues(t *testing.T) {
 	assert.Equal(t, 1, rooms[1].Placed())
 }
 
+func TestNoTwoNodesShareAUniqueValue(t *testing.T) {
+	const nodes = 2000
+	var plan fit.Plan
+	var rooms []*fit.Room
+	for i := range nodes {
+		rooms = append(rooms, plan.Node(newNode(fmt.Sprint(i)), nil))
+	}
+	w := newWork("job", 1, 1, where("${node.unique.id}", "distinct_property", ""))
+	assert.Equal(t, 1, total(plan.Place([]fit.Waiting{{Work: w, Count: nodes + 1}}, rooms)))
+}
+
 func TestPackingsOfSeededWorkloads(t *testing.T) {
 	shape := newNode("a", withGPUs("T4", 4, 16)).Shape()
 	extras := []func(*api.Job){onPort(80), where("", "distinct_hosts", ""), wants("gpu", 1), wants("gpu", 5), where("${node.class}", "=", "web")}
