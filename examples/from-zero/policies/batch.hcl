@@ -25,6 +25,9 @@ scaling "batch" {
       node_class     = "batch"
       zone           = "europe-west1-b"
       mig_name       = "batch"
+
+      # By default this applies only once the group has a node.
+      node_join_timeout = "30m"
     }
   }
 }

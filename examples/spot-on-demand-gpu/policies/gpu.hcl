@@ -25,6 +25,9 @@ scaling "gpu" {
       node_class     = "gpu"
       zone           = "europe-west1-b"
       mig_name       = "gpu"
+
+      # By default this applies only once the group has a node.
+      node_join_timeout = "30m"
     }
   }
 }

@@ -23,6 +23,9 @@ scaling "on-demand" {
       node_class     = "on-demand"
       zone           = "europe-west1-b"
       mig_name       = "on-demand"
+
+      # By default this applies only once the group has a node.
+      node_join_timeout = "30m"
     }
   }
 }

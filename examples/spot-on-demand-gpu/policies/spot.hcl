@@ -24,6 +24,9 @@ scaling "spot" {
       node_class     = "spot"
       zone           = "europe-west1-b"
       mig_name       = "spot"
+
+      # By default this applies only once the group has a node.
+      node_join_timeout = "30m"
     }
   }
 }

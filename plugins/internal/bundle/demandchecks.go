@@ -78,6 +78,8 @@ func checkDemandPolicies(v *validate.Setup) {
 
 func checkQueriedGroup(v *validate.Setup, p *validate.Policy, c agentfiles.Check, q query.Query, groups map[string]*validate.Policy) {
 	switch at := c.Locate(keyQuery); {
+	case q.Group == "" && q.Metric == query.NodesNeeded && !p.Foreign && p.Group.Name != "":
+		v.Add(failure, at, "the query and the target would disagree on the count, as when a node is cordoned; add group=%s", p.Group.Name)
 	case q.Group == "":
 	case groups[q.Group] == nil:
 		missingGroup(v, p, at, "the query's group", q.Group, slices.Sorted(maps.Keys(groups)))

@@ -39,6 +39,10 @@ func TestPoliciesOnNomadDemand(t *testing.T) {
 			text:  web(short + asking("group=wed", "capacity-aware", counts)),
 			wants: []string{`query > error: the query's group "wed": no target in the files given has that capacity_group; the nearest group is web`},
 		},
+		"no group, on a target of ours": {
+			text:  web(short + asking("node_class=web", "capacity-aware", counts)),
+			wants: []string{"query > error: the query and the target would disagree on the count, as when a node is cordoned; add group=web"},
+		},
 		"another policy's group": {
 			text:  web(short+asking("group=gpu", "capacity-aware", counts)) + gpu,
 			wants: []string{`query > error: the query counts the nodes of group "gpu"`},

@@ -110,11 +110,13 @@ func (m *mirror) reading(ctx context.Context, client *api.Client) (Reading, erro
 	}
 	if m.snapshot == nil {
 		leaving := mustLeave(&m.nodes, &m.allocs)
-		if err := m.jobs.readSpecs(ctx, client, leaving); err != nil {
-			return Reading{}, err
-		}
+		err := m.jobs.readSpecs(ctx, client, leaving)
 		s := &Snapshot{Nodes: nodesWithAllocs(&m.nodes, &m.allocs), Abandoned: m.deployments.abandoned(&m.jobs)}
 		s.work(&m.jobs, &m.allocs, leaving)
+		if err != nil {
+			// One job that cannot be read must not hide the work of all the others.
+			return Reading{s, asOf, true}, err
+		}
 		m.snapshot = s
 	}
 	return Reading{m.snapshot, asOf, m.sight.lacks != nil}, nil

@@ -10,8 +10,10 @@ const (
 
 	// leastRest gathers a burst of changes into one reading.
 	leastRest = time.Second
-	// longestRestAfterFault keeps one call that hung from stopping the readings for ten minutes.
-	longestRestAfterFault = 30 * time.Second
+	// longestRest keeps one slow call from stopping the readings for minutes. Only
+	// a list that is slow again within forgiveEvery rests for longer.
+	longestRest  = 30 * time.Second
+	forgiveEvery = 10 * time.Minute
 )
 
 // paced is a list that rests after each reading, for longer the longer it took.
@@ -19,6 +21,8 @@ type paced struct {
 	share int
 	// paidUp is when the list will be within its share again, and next when it may be read.
 	paidUp, next time.Time
+	// slowAt is when a reading last called for more than longestRest.
+	slowAt time.Time
 	// index is Nomad's for the last good reading, and asOf is the latest time at
 	// which that reading is known to have been true.
 	index uint64
@@ -51,8 +55,11 @@ func (p *paced) begin() timedReading { return timedReading{p, time.Now()} }
 func (r timedReading) end(err error) {
 	now, took := time.Now(), time.Since(r.began)
 	owed := max(0, r.list.paidUp.Sub(r.began)) + took*time.Duration(r.list.share-1)
-	if err != nil {
-		owed = min(owed, longestRestAfterFault)
+	if owed > longestRest {
+		if err != nil || now.Sub(r.list.slowAt) > forgiveEvery {
+			owed = longestRest
+		}
+		r.list.slowAt = now
 	}
 	r.list.paidUp, r.list.next = now.Add(owed), now.Add(max(leastRest, owed))
 }

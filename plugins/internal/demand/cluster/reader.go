@@ -20,7 +20,7 @@ const concurrency = 4
 type Reading struct {
 	*Snapshot
 	AsOf time.Time
-	// Partial is set if the token may hide some work.
+	// Partial is set if some work may be hidden from the token, or could not be read.
 	Partial bool
 }
 
@@ -85,7 +85,7 @@ func (r *Reader) Run(ctx context.Context, use func(Reading)) {
 		}
 		err := guard.Call(func() error {
 			reading, err := copied.update(ctx, r.client.Load(), nodes, jobs)
-			if err == nil && reading.Snapshot != nil {
+			if reading.Snapshot != nil {
 				use(reading)
 			}
 			return err

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -104,5 +105,33 @@ func TestANodeIsReadOnceHoweverBusyItIs(t *testing.T) {
 		assert.Greater(t, f.world.Count(cloudtest.Match{Op: "allocations.list"}), 3)
 		assert.Equal(t, 1, f.world.Count(cloudtest.Match{Op: "node.info"}))
 		assert.Equal(t, 1, f.world.Count(cloudtest.Match{Op: "job.info"}))
+	})
+}
+
+func TestAJobThatCannotBeReadHidesNoOtherWork(t *testing.T) {
+	follow(t, func(t *testing.T, f *followed) {
+		f.soon()
+		lift := f.world.Inject(cloudtest.Fault{Op: "job.info", Resource: "odd", Status: http.StatusInternalServerError})
+		f.Submit(fakenomad.Job{ID: "odd"})
+		f.Submit(fakenomad.Job{ID: "plain"})
+		s := f.soon()
+		require.Len(t, s.Waiting, 1)
+		assert.Equal(t, "plain", s.Waiting[0].Work.Job)
+
+		lift()
+		assert.Len(t, f.soon().Waiting, 2)
+	})
+}
+
+func TestOneSlowListHidesNewWorkOnlyBriefly(t *testing.T) {
+	follow(t, func(t *testing.T, f *followed) {
+		f.soon()
+		f.world.Inject(cloudtest.Fault{Op: "allocations.list", Times: 1, Before: func(cloudtest.Call) { time.Sleep(20 * time.Second) }})
+		node := f.AddNode("node", idle, nil)
+		f.Submit(fakenomad.Job{ID: "first"})
+		time.Sleep(30 * time.Second)
+		f.Place(node, cloudtest.Alloc{Job: "second"})
+		time.Sleep(longestRest)
+		assert.Len(t, f.soon().Nodes[0].Allocs, 2)
 	})
 }

@@ -100,8 +100,15 @@ func constraintOf(c *api.Constraint) constraint {
 	return parsed
 }
 
+// String is logged and stored, so it leaves out a text that is compared with a secret.
 func (c constraint) String() string {
-	return strings.TrimSpace(c.left.text + " " + c.operator + " " + c.right.text)
+	beside := func(o, other operand) string {
+		if o.name == "" && o.text != "" && secretName.MatchString(other.name) {
+			return "(hidden)"
+		}
+		return o.text
+	}
+	return strings.TrimSpace(beside(c.left, c.right) + " " + c.operator + " " + beside(c.right, c.left))
 }
 
 func (c constraint) on(r reader) verdict {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand/fit"
 )
@@ -98,4 +99,13 @@ func TestBareObjectsFitNothing(t *testing.T) {
 	room := new(fit.Plan).Node(fit.NodeOf(&api.Node{}), []fit.Alloc{new(fit.AllocStub).Alloc()})
 	bare := fit.WorkOf(&api.Job{TaskGroups: []*api.TaskGroup{{Tasks: []*api.Task{{}}}}})
 	assert.Error(t, room.Check(bare[0]))
+}
+
+func TestAReasonDoesNotQuoteWhatAJobComparesWithASecret(t *testing.T) {
+	const secret = "correct-horse"
+	for _, constraint := range []func(*api.Job){where("${meta.join_token}", "=", secret), where(secret, "=", "${meta.join_token}")} {
+		err := newNode("a").Shape().Check(newWork("job", 100, 100, constraint), nil)
+		require.ErrorContains(t, err, "${meta.join_token}")
+		assert.NotContains(t, err.Error(), secret)
+	}
 }

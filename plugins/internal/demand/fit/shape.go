@@ -3,6 +3,7 @@ package fit
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // mostValues bounds how many values a shape keeps for one name.
@@ -19,8 +20,8 @@ type Shape struct {
 	Digests map[string][]string `json:"digests,omitempty"`
 	// Optional are the names that some of the nodes lack.
 	Optional []string `json:"optional,omitempty"`
-	// Described marks a shape that an operator wrote. What it leaves out is
-	// presumed to suit any work, except for devices once it has a size.
+	// Described marks a shape that an operator wrote. It is presumed to have the
+	// drivers and attributes that work asks for, and no device that it leaves out.
 	Described bool `json:"described,omitempty"`
 }
 
@@ -237,8 +238,10 @@ func (s Shape) read(name string) (values []value) {
 		for i := range values {
 			values[i].state = fresh
 		}
+	case s.Described && len(values) == 0 && strings.HasPrefix(name, "attr."):
+		return []value{{state: presumed}} // Nomad adds such constraints to most jobs.
 	case s.Described && len(values) == 0:
-		return []value{{state: presumed}}
+		return []value{{state: unknown}, {state: missing}}
 	}
 	if len(values) == 0 || slices.Contains(s.Optional, name) {
 		values = append(values, value{state: missing})

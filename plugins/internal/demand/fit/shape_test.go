@@ -53,13 +53,17 @@ func TestConstraintsOnANodeThatIsNotYetLaunched(t *testing.T) {
 	}
 }
 
-func TestADescribedShapePresumesWhatItLeavesOut(t *testing.T) {
+func TestWhatADescribedShapeLeavesOut(t *testing.T) {
 	shape := fit.Shape{Described: true, Values: map[string][]string{"node.class": {"gpu"}}}
 	assert.Equal(t, "unsure", judge(shape, wants("gpu", 1)))
 	assert.Equal(t, "no", judge(shape, where("${node.class}", "=", "web")))
 
 	shape.Capacity = fit.Resources{CPU: 1000, MemoryMB: 1000}
-	assert.Equal(t, "yes", judge(shape, where("${meta.rack}", "=", "a"), mounts(api.VolumeRequest{Source: "data"})))
+	assert.Equal(t, "yes", judge(shape, where("${attr.kernel.name}", "=", "linux")))
+	assert.Equal(t, "unsure", judge(shape, where("${meta.rack}", "=", "a")))
+	assert.Equal(t, "unsure", judge(shape, mounts(api.VolumeRequest{Source: "data"})))
+	assert.Equal(t, "unsure", judge(shape, func(j *api.Job) { j.Datacenters = []string{"east"} }))
+	assert.Equal(t, "unsure", judge(shape, func(j *api.Job) { j.NodePool = new("gpu") }))
 	assert.Equal(t, "no", judge(shape, where("${node.unique.name}", "=", "db-1")))
 	assert.Equal(t, "no", judge(shape, wants("gpu", 1)))
 

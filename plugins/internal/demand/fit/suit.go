@@ -30,11 +30,11 @@ func (r *Room) suits(w *Work) error {
 		return nil
 	}
 	pool := func() string { return fmt.Sprintf("node pool %q", w.pool) }
-	if err := judge(r.each(namePool, w.inPool), pool, namePool); err != nil {
+	if err := judge(r.each(namePool, api.NodePoolDefault, w.inPool), pool, namePool); err != nil {
 		return err
 	}
 	datacenter := func() string { return "datacenter " + strings.Join(w.datacenters, " or ") }
-	if err := judge(r.each(nameDatacenter, w.inDatacenter), datacenter, nameDatacenter); err != nil {
+	if err := judge(r.each(nameDatacenter, "", w.inDatacenter), datacenter, nameDatacenter); err != nil {
 		return err
 	}
 	for _, c := range w.constraints {
@@ -42,10 +42,16 @@ func (r *Room) suits(w *Work) error {
 			return err
 		}
 	}
-	if doubt == nil && r.sizeUnknown() {
+	switch {
+	case doubt != nil:
+		return doubt
+	case r.sizeUnknown():
 		return fmt.Errorf("%w how large the group's nodes are", ErrUnsure)
+	case r.described && len(w.volumes) > 0:
+		return fmt.Errorf("%w whether it has host volume %q", ErrUnsure, w.volumes[0].source)
+	default:
+		return nil
 	}
-	return doubt
 }
 
 func (w *Work) inPool(pool string) bool { return w.pool == api.NodePoolAll || w.pool == pool }
@@ -54,15 +60,16 @@ func (w *Work) inDatacenter(datacenter string) bool {
 	return len(w.datacenters) == 0 || slices.ContainsFunc(w.datacenters, func(pattern string) bool { return matchesGlob(pattern, datacenter) })
 }
 
-// each applies a test to everything that a name may stand for.
-func (r *Room) each(name string, test func(string) bool) (result verdict) {
+// each applies a test to everything that a name may stand for. Where a
+// description is silent, only work that would do with the usual value is sure to fit.
+func (r *Room) each(name, usual string, test func(string) bool) (result verdict) {
 	for i, v := range r.values.read(name) {
 		one := maybe
-		switch v.state {
-		case known, missing:
+		switch {
+		case v.state == unknown && r.described:
+			return max(maybe, verdictOf(test(usual)))
+		case v.state == known || v.state == missing:
 			one = verdictOf(test(v.text))
-		case presumed:
-			one = yes
 		}
 		if i == 0 {
 			result = one

@@ -2,7 +2,6 @@ package need
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"slices"
 	"time"
@@ -28,6 +27,10 @@ func (r *round) answer(sh *share, q query.Query, doubt string) ledger.Need {
 	n.New += max(0, headroom-spare-unused) * sh.next.Weight
 	if sh.probe && sh.closed != "" && !sh.latest.Paused {
 		n.New = max(n.New, 1)
+	}
+	if sh.neverJoins {
+		// Each launch_timeout would otherwise buy for all the work again.
+		n.New = min(n.New, max(0, 1-sh.coming))
 	}
 	if doubt == "" && !sh.trying {
 		for _, weight := range removable[:min(len(removable), max(0, spare-headroom))] {
@@ -57,7 +60,7 @@ func (r *round) answer(sh *share, q query.Query, doubt string) ledger.Need {
 // of those that may go, lightest first.
 func (sh *share) spare(asOf time.Time, idleDelay time.Duration) (spare int, removable []int) {
 	for _, m := range sh.members {
-		if m.emptySince.IsZero() || m.awaited {
+		if !m.spare() {
 			continue
 		}
 		if spare++; !m.kind.Kept && asOf.Sub(m.emptySince) >= idleDelay {
@@ -127,14 +130,14 @@ func listOf(all []ledger.Work) ledger.WorkList {
 
 // percent is how much of the group's CPU or memory is allocated. What runs on a
 // draining node counts against the nodes that stay, since it may move to them.
-func percent(s *Survey, g *group, record *ledger.Members, q query.Query) float64 {
+func (sh *share) percent(s *Survey, q query.Query) float64 {
 	of := func(r fit.Resources) int { return r.CPU }
 	if q.Metric == query.MemoryPercent {
 		of = func(r fit.Resources) int { return r.MemoryMB }
 	}
 	var used, capacity int
-	selector := valuesOf(describedBy(record, q.Selector))
-	for _, m := range membershipOf(s, record, q.Selector).members {
+	selector := valuesOf(describedBy(sh.latest, q.Selector))
+	for _, m := range sh.members {
 		if matches(m.Node, selector) {
 			used, capacity = used+of(m.running), capacity+of(m.Capacity)
 		}
@@ -145,13 +148,14 @@ func percent(s *Survey, g *group, record *ledger.Members, q query.Query) float64
 		}
 	}
 	if capacity > 0 {
+		// The strategy multiplies by the target's joined nodes, which may be ahead of ours.
+		capacity += sh.unseen / sh.next.Weight * of(sh.next.Node.Capacity)
 		return 100 * float64(used) / float64(capacity)
 	}
 
 	// An empty pool is full as soon as work waits for it, so that it can start from zero.
-	empty := new(fit.Plan).Coming(g.shape().Node, s.System)
 	for _, w := range s.left {
-		if err := empty.Check(w.Work); err == nil || errors.Is(err, fit.ErrUnsure) {
+		if sh.against(w.Work) == nil {
 			return 100
 		}
 	}

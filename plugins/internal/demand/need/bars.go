@@ -27,18 +27,18 @@ func (b *bars) add(now time.Time, w cluster.Waiting, reason string) {
 
 // review lifts a bar when its job changes or its time passes, and adds one for
 // each misfit that had room in the group.
-func (b *bars) review(now time.Time, s *Survey, waiting map[cluster.TaskGroup]cluster.Waiting, members []member, ttl time.Duration) {
+func (b *bars) review(now time.Time, s *Survey, members []member, ttl time.Duration) {
 	maps.DeleteFunc(*b, func(id cluster.TaskGroup, old bar) bool {
-		return waiting[id].Version != old.version || now.Sub(old.at) >= ttl
+		return s.waiting[id].Version != old.version || now.Sub(old.at) >= ttl
 	})
 	for id, m := range s.misfits {
 		if _, barred := (*b)[id]; barred || now.Sub(m.at) >= ttl || !slices.ContainsFunc(members, func(n member) bool { return m.nodes[n.ID] }) {
 			continue
 		}
 		reason := "Nomad did not place it within a minute on a node that seemed to have room; see nomad job status"
-		if w := waiting[id].Work; w.Unjudged != "" {
+		if w := s.waiting[id].Work; w.Unjudged != "" {
 			reason += ". It needs " + w.Unjudged
 		}
-		b.add(m.at, waiting[id], reason)
+		b.add(m.at, s.waiting[id], reason)
 	}
 }

@@ -18,6 +18,7 @@ type charges map[cluster.TaskGroup]*charge
 type charge struct {
 	// count is how many allocations the group is to buy for.
 	count int
+	began time.Time
 	// since is when it was last seen to keep up, and told is set once one of its
 	// own queries has had the charge since then.
 	since time.Time
@@ -38,7 +39,7 @@ func (cs *charges) set(now time.Time, id cluster.TaskGroup, count int) {
 		if *cs == nil {
 			*cs = charges{}
 		}
-		c = &charge{}
+		c = &charge{began: now}
 		(*cs)[id] = c
 	}
 	if c.count == 0 {
@@ -74,8 +75,8 @@ func (cs charges) answered(now time.Time) {
 
 // review passes the group over for what it has not bought in time, and forgets
 // work that no longer waits.
-func (cs charges) review(now time.Time, timeToBuy time.Duration, waits map[cluster.TaskGroup]bool) {
-	maps.DeleteFunc(cs, func(id cluster.TaskGroup, _ *charge) bool { return !waits[id] })
+func (cs charges) review(now time.Time, timeToBuy time.Duration, waiting map[cluster.TaskGroup]cluster.Waiting) {
+	maps.DeleteFunc(cs, func(id cluster.TaskGroup, _ *charge) bool { return waiting[id].Work == nil })
 	for _, c := range cs {
 		switch {
 		case c.count > 0 && now.Sub(c.since) > timeToBuy:

@@ -41,6 +41,7 @@ type group struct {
 	shapes  shapes
 	charges charges
 	bars    bars
+	idle    idleTimes
 }
 
 // record gives the target's record, if it is fresh.
@@ -59,6 +60,23 @@ func (g *group) countable(now time.Time) bool {
 	}
 	weighted := g.latest != nil && slices.ContainsFunc(g.latest.Nodes, func(set ledger.NodeSet) bool { return set.Weight > 1 })
 	return len(valuesOf(g.query.Selector)) > 0 && !weighted
+}
+
+// selectsOthers reports whether the selector, which stands in for a record that
+// has gone stale, would count a node that may not be the group's.
+func (g *group) selectsOthers(s *Survey, rivals []*group) bool {
+	own := map[ledger.NodeKey]bool{}
+	for _, set := range g.latest.Nodes {
+		for _, key := range set.Keys() {
+			own[key] = true
+		}
+	}
+	return slices.ContainsFunc(bySelector(s, g.query.Selector).members, func(m member) bool {
+		claims := func(rival *group) bool {
+			return matches(m.Node, valuesOf(describedBy(rival.latest, rival.query.Selector)))
+		}
+		return !own[m.Key] && (!m.readySince.After(g.latest.Written) || slices.ContainsFunc(rivals, claims))
+	})
 }
 
 func (g *group) interval() time.Duration {

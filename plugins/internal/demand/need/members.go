@@ -17,8 +17,9 @@ type member struct {
 type membership struct {
 	// members are newest first.
 	members []member
-	// count and coming are in capacity units.
-	count, coming int
+	// count and coming are in capacity units. So is unseen, the part of coming that
+	// the target has seen join and we have yet to, so that its work still seems to wait.
+	count, coming, unseen int
 }
 
 // selected is the kind of a node that no target has described.
@@ -30,7 +31,7 @@ func membershipOf(s *Survey, record *ledger.Members, selector query.Selector) me
 	case record == nil:
 		return bySelector(s, selector)
 	case record.NodesDropped:
-		return membership{bySelector(s, describedBy(record, selector)).members, record.Count, record.Coming}
+		return membership{members: bySelector(s, describedBy(record, selector)).members, count: record.Count, coming: record.Coming}
 	}
 
 	m := membership{count: record.Count, coming: record.Coming}
@@ -49,10 +50,10 @@ func membershipOf(s *Survey, record *ledger.Members, selector query.Selector) me
 			delete(kinds, n.Key)
 		}
 	}
-	// The target has seen these join and we have yet to, so their work still seems to wait.
 	for _, kind := range kinds {
-		m.coming += kind.Weight
+		m.unseen += kind.Weight
 	}
+	m.coming += m.unseen
 	return m
 }
 

@@ -60,10 +60,10 @@ func (m *misfits) review(now time.Time, r cluster.Reading, rooms []*fit.Room, tt
 	if len(m.suspects)+len(m.found) == 0 {
 		return nil
 	}
-	roomOf := make(map[string]*fit.Room, len(rooms))
+	roomOf, busy := make(map[string]*fit.Room, len(rooms)), map[string]bool{}
 	for i := range r.Nodes {
-		if r.Nodes[i].Schedulable() {
-			roomOf[r.Nodes[i].ID] = rooms[i]
+		if n := &r.Nodes[i]; n.Schedulable() {
+			roomOf[n.ID], busy[n.ID] = rooms[i], n.Busy
 		}
 	}
 
@@ -75,7 +75,8 @@ func (m *misfits) review(now time.Time, r cluster.Reading, rooms []*fit.Room, tt
 		}
 		s, ok := m.suspects[id]
 		switch room := roomOf[s.nodeID]; {
-		case !ok || !w.Queued || s.version != w.Version || s.placed != w.Placed || room == nil || room.Check(w.Work) != nil:
+		case !ok || !w.Queued || s.version != w.Version || room == nil || room.Check(w.Work) != nil:
+		case s.placed != w.Placed && busy[s.nodeID]: // The room may have been taken, and freed again.
 		case r.AsOf.Sub(s.since) < placementTime:
 			suspects[id] = s
 		default:
@@ -112,16 +113,20 @@ func (m *misfits) suspect(now time.Time, r cluster.Reading, surprising []cluster
 		m.suspects = map[cluster.TaskGroup]suspect{}
 	}
 	_, rooms := planOf(r.Nodes)
-	// The node that had room for the last work is the likeliest to have it for the next.
-	i := 0
-	for _, w := range surprising {
-		id := cluster.TaskGroupOf(w.Work)
-		for range r.Nodes {
-			if n := &r.Nodes[i]; n.Schedulable() && n.Joined > m.found[id].newestNode && rooms[i].Check(w.Work) == nil {
-				m.suspects[id] = suspect{since: now, nodeID: n.ID, version: w.Version, placed: w.Placed}
-				break
+	// An empty node proves more, since its room cannot have been taken and freed again.
+	for _, busy := range []bool{false, true} {
+		// The node that had room for the last work is the likeliest to have it for the next.
+		i := 0
+		surprising = slices.DeleteFunc(surprising, func(w cluster.Waiting) bool {
+			id := cluster.TaskGroupOf(w.Work)
+			for range r.Nodes {
+				if n := &r.Nodes[i]; n.Busy == busy && n.Schedulable() && n.Joined > m.found[id].newestNode && rooms[i].Check(w.Work) == nil {
+					m.suspects[id] = suspect{since: now, nodeID: n.ID, version: w.Version, placed: w.Placed}
+					return true
+				}
+				i = (i + 1) % len(r.Nodes)
 			}
-			i = (i + 1) % len(r.Nodes)
-		}
+			return false
+		})
 	}
 }

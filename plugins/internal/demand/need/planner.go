@@ -65,12 +65,20 @@ func (p *Planner) Others(now time.Time, q query.Query, v View) (names []string) 
 	if v.Survey == nil || len(v.Survey.left) == 0 {
 		return nil
 	}
-	for _, g := range p.groups {
-		if g.query.Group != "" && g.query.Group != q.Group && now.Before(g.until) {
-			names = append(names, g.query.Group)
-		}
+	for _, g := range p.rivals(now, p.groups[q.Subject()]) {
+		names = append(names, g.query.Group)
 	}
 	return names
+}
+
+// rivals are the other capacity groups that are still being asked about.
+func (p *Planner) rivals(now time.Time, own *group) (groups []*group) {
+	for _, g := range p.groups {
+		if g != own && g.query.Group != "" && now.Before(g.until) {
+			groups = append(groups, g)
+		}
+	}
+	return groups
 }
 
 // ShortestGoalTTL is the soonest that any group may buy again for work that Nomad would not place.
@@ -91,10 +99,17 @@ func (p *Planner) NodesNeeded(now time.Time, q query.Query, v View, records map[
 	own := p.group(now, q)
 	own.query, own.until = q, now.Add(silentFor)
 	p.observe(now, records)
+	if records[q.Group] == nil && own.latest != nil {
+		// The target may have grown since the last record, whose count would undo that.
+		own.latest = new(*own.latest)
+		own.latest.Expires = now
+	}
 	record := own.record(now)
 	switch {
 	case !own.countable(now):
 		return n, 0, errNoTarget(q)
+	case record == nil && own.latest != nil && v.Survey != nil && own.selectsOthers(v.Survey, p.rivals(now, own)):
+		return n, 0, fmt.Errorf("the ledger has no fresh record of group %q, and the query selects other nodes too", q.Group)
 	case v.Survey == nil && record == nil:
 		// The nodes as last read may be fewer than there are, and would shrink the group.
 		return n, 0, errors.New(v.Doubt)
@@ -131,10 +146,12 @@ func (p *Planner) plan(now time.Time, own *group, v View) ledger.Need {
 			g.charges.bought(now)
 		}
 		if g.followDefinitions(now, v.Survey); g == own {
-			g.shapes.learn(now, m.members)
+			g.shapes.learn(m.members)
 		}
-		if shares = append(shares, g.share(now, v.Survey, m)); g == own {
-			ours = shares[len(shares)-1]
+		sh := g.share(now, v.Survey, m)
+		sh.awaitFingerprints(now)
+		if shares = append(shares, sh); g == own {
+			ours = sh
 		}
 	}
 	if own.awaitsOthers(now) {
@@ -148,17 +165,22 @@ func (p *Planner) plan(now time.Time, own *group, v View) ledger.Need {
 // Percent answers a query for one of the percentages. No value would keep a group
 // at its size under every strategy, so any doubt is an error.
 func (p *Planner) Percent(now time.Time, q query.Query, v View, record *ledger.Members) (float64, error) {
-	g := &group{query: q, latest: record}
-	if known := p.groups[q.Subject()]; known != nil {
-		g.shapes = known.shapes
+	g := p.group(now, q)
+	if !now.Before(g.until) {
+		g.query, g.until = q, now // It is remembered, but takes no waiting work from other groups.
 	}
+	p.observe(now, map[string]*ledger.Members{q.Group: record})
 	switch {
 	case g.record(now) == nil && len(valuesOf(q.Selector)) == 0:
 		return 0, errNoTarget(q)
 	case v.Doubt != "":
 		return 0, errors.New(v.Doubt)
 	}
-	return percent(v.Survey, g, g.record(now), q), nil
+	m := membershipOf(v.Survey, g.record(now), q.Selector)
+	g.followDefinitions(now, v.Survey)
+	g.shapes.learn(m.members)
+	g.bars.review(now, v.Survey, m.members, g.goalTTL())
+	return g.share(now, v.Survey, m).percent(v.Survey, q), nil
 }
 
 func errNoTarget(q query.Query) error {

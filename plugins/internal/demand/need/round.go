@@ -16,8 +16,7 @@ type round struct {
 	survey *Survey
 	plan   *fit.Plan
 	// shares are in the order in which work tries the groups.
-	shares  []*share
-	waiting map[cluster.TaskGroup]cluster.Waiting
+	shares []*share
 	// left is the work that has yet to be given to a group.
 	left counts
 	// unplaceable is the work that no group could run.
@@ -33,6 +32,8 @@ type share struct {
 	empty    *fit.Room
 	verdicts map[*fit.Work]error
 	closed   string
+	// neverJoins is set if the group has machines past their launch_timeout, and no node.
+	neverJoins bool
 
 	// comingRooms stand for the machines on their way, and expected is the work that they take.
 	comingRooms []*fit.Room
@@ -53,7 +54,26 @@ func (g *group) share(now time.Time, s *Survey, m membership) *share {
 		verdicts: map[*fit.Work]error{}, expected: counts{}, charged: counts{}, stranded: counts{},
 	}
 	sh.empty = new(fit.Plan).Coming(sh.next.Node, s.System)
+	g.idle.apply(sh.members)
+	sh.neverJoins = g.record(now) != nil && len(sh.members) == 0 && sh.count > sh.coming
+	if sh.neverJoins && sh.closed == "" {
+		sh.closed = "none of the group's machines has joined Nomad"
+	}
 	return sh
+}
+
+// awaitFingerprints counts a node as still on its way while it has yet to report
+// the drivers or devices that its kind has. Its work would be bought for again.
+func (sh *share) awaitFingerprints(now time.Time) {
+	expected := &sh.next.Node.Equipment
+	sh.members = slices.DeleteFunc(sh.members, func(m member) bool {
+		lacks := len(m.Drivers) < len(expected.Drivers) || len(m.Devices) < len(expected.Devices)
+		starting := lacks && now.Sub(m.readySince) < fingerprintTime
+		if starting {
+			sh.coming += m.kind.Weight
+		}
+		return starting
+	})
 }
 
 // sized is false while all that is known of a new node is that it may suit.
@@ -81,17 +101,11 @@ func (sh *share) passedOver(w *fit.Work) bool {
 }
 
 func divide(now time.Time, s *Survey, shares []*share) *round {
-	r := &round{
-		now: now, survey: s, plan: s.plan.Fork(), shares: shares,
-		waiting: make(map[cluster.TaskGroup]cluster.Waiting, len(s.Waiting)), left: countsOf(s.left), unplaceable: counts{},
-	}
-	waits := make(map[cluster.TaskGroup]bool, len(s.Waiting))
-	for _, w := range s.Waiting {
-		r.waiting[cluster.TaskGroupOf(w.Work)], waits[cluster.TaskGroupOf(w.Work)] = w, true
-	}
+	r := &round{now: now, survey: s, plan: s.plan.Fork(), shares: shares, left: countsOf(s.left), unplaceable: counts{}}
 	for _, sh := range shares {
-		sh.bars.review(now, s, r.waiting, sh.members, sh.goalTTL())
-		sh.charges.review(now, sh.timeToBuy(now), waits)
+		sh.bars.review(now, s, sh.members, sh.goalTTL())
+		sh.charges.review(now, sh.timeToBuy(now), s.waiting)
+		r.judgeByNewestNodes(sh)
 	}
 
 	r.fillComing()
@@ -102,6 +116,26 @@ func divide(now time.Time, s *Survey, shares []*share) *round {
 		r.pack(sh)
 	}
 	return r
+}
+
+// judgeByNewestNodes stops a group from buying for the same work after every boot,
+// when its shape suits the work and the nodes that it gets do not. One may just be sick.
+func (r *round) judgeByNewestNodes(sh *share) {
+	const reason = "the last two nodes that were bought for it cannot run it, though the group's earlier ones could"
+	if len(sh.members) < 2 || !sh.members[0].spare() || !sh.members[1].spare() {
+		return
+	}
+	for _, w := range r.survey.left {
+		id := cluster.TaskGroupOf(w.Work)
+		if c := sh.charges[id]; c == nil || sh.members[1].readySince.Before(c.began) || sh.against(w.Work) != nil {
+			continue
+		}
+		sh.verdicts[w.Work] = errors.New(reason)
+		if r.survey.AsOf.Sub(sh.members[0].readySince) >= placementTime {
+			sh.bars.add(r.now, r.survey.waiting[id], reason)
+			delete(sh.charges, id)
+		}
+	}
 }
 
 // fillComing gives each group's machines first to the work that they were bought
@@ -197,7 +231,7 @@ func (r *round) pack(sh *share) {
 	}
 
 	for id := range sh.charges {
-		sh.charges.set(r.now, id, sh.charged[r.waiting[id].Work])
+		sh.charges.set(r.now, id, sh.charged[r.survey.waiting[id].Work])
 	}
 	for w, n := range sh.charged {
 		sh.charges.set(r.now, cluster.TaskGroupOf(w), n)
@@ -229,14 +263,14 @@ func (r *round) passOn(from *share, unfit fit.Unfit) {
 func (r *round) tryOneNode(sh *share, unsure []fit.Waiting) {
 	var emptyFor time.Duration
 	for _, m := range sh.members {
-		if !sh.next.Node.Described && !m.emptySince.IsZero() && !m.awaited {
+		if !sh.next.Node.Described && m.spare() {
 			sh.trying, emptyFor = true, max(emptyFor, r.survey.AsOf.Sub(m.emptySince))
 		}
 	}
 	switch {
 	case emptyFor >= placementTime:
 		for _, w := range unsure {
-			sh.bars.add(r.now, r.waiting[cluster.TaskGroupOf(w.Work)], "only some of the group's nodes could suit it, and an empty one does not")
+			sh.bars.add(r.now, r.survey.waiting[cluster.TaskGroupOf(w.Work)], "only some of the group's nodes could suit it, and an empty one does not")
 		}
 	case !sh.trying && sh.coming == 0:
 		sh.nodes = max(sh.nodes, 1)

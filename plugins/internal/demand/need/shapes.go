@@ -42,6 +42,16 @@ type poolShapes struct {
 	// Variants are by machine type and place. Each outlives its nodes, or else a
 	// group would be known only by the zone of the last node to leave.
 	Variants map[string]shape
+	// Launched are the machine types of the pool's last nodes, and Newest is the
+	// index at which the last of those joined.
+	Launched []string
+	Newest   uint64
+}
+
+// launches is false for a machine type that the pool has long stopped giving, as
+// after a new version of a template that it follows.
+func (p *poolShapes) launches(machineType string) bool {
+	return len(p.Launched) < newestNodes || slices.Contains(p.Launched, machineType)
 }
 
 // shape is a new node, with its capacity in the group's units.
@@ -79,12 +89,13 @@ func (s *shapes) follow(revisions map[string]string, newestNode uint64) {
 func (s *shapes) changed() { s.smallest, s.stored = nil, nil }
 
 // learn takes the members, newest first.
-func (s *shapes) learn(now time.Time, members []member) {
+func (s *shapes) learn(members []member) {
+	s.noteLaunches(members)
 	type variant struct{ pool, machineType, place string }
 	newest := map[variant][]member{}
 	for _, m := range members {
 		v := variant{m.kind.Pool, m.kind.MachineType, m.Place}
-		if p := s.Pools[v.pool]; p != nil && m.Joined > p.After {
+		if p := s.Pools[v.pool]; p != nil && m.Joined > p.After && p.launches(v.machineType) {
 			if some := newest[v]; len(some) < newestNodes {
 				newest[v] = append(some, m)
 			}
@@ -92,11 +103,14 @@ func (s *shapes) learn(now time.Time, members []member) {
 	}
 	for v, some := range newest {
 		p, name := s.Pools[v.pool], v.machineType+" "+v.place
-		old, known := p.Variants[name]
-		teachers := bestEquipped(some)
-		learnt := shape{fit.ShapeOf(teachers...), some[0].kind.Weight}
-		young := now.Sub(some[len(some)-1].readySince) < fingerprintTime
-		if known && (young && equipment(&learnt.Node.Equipment) < equipment(&old.Node.Equipment) || reflect.DeepEqual(old, learnt)) {
+		learnt := shape{fit.ShapeOf(bestEquipped(some)...), some[0].kind.Weight}
+		// A group whose last node was sick would never again be asked for a sound one.
+		for other, sound := range p.Variants {
+			if typeOf(other) == v.machineType && equipment(&sound.Node.Equipment) > equipment(&learnt.Node.Equipment) {
+				learnt.Node.Drivers, learnt.Node.Devices = sound.Node.Drivers, sound.Node.Devices
+			}
+		}
+		if reflect.DeepEqual(p.Variants[name], learnt) {
 			continue
 		}
 		if p.Variants == nil {
@@ -108,6 +122,23 @@ func (s *shapes) learn(now time.Time, members []member) {
 			return sameType && newest[variant{v.pool, v.machineType, place}] == nil && outclasses(learnt.Node, s.Node)
 		})
 		p.Variants[name] = learnt
+		s.changed()
+	}
+}
+
+func typeOf(variant string) string {
+	machineType, _, _ := strings.Cut(variant, " ")
+	return machineType
+}
+
+func (s *shapes) noteLaunches(members []member) {
+	for _, m := range slices.Backward(members) {
+		p := s.Pools[m.kind.Pool]
+		if p == nil || m.Joined <= max(p.After, p.Newest) {
+			continue
+		}
+		p.Launched, p.Newest = append(p.Launched[max(0, len(p.Launched)+1-newestNodes):], m.kind.MachineType), m.Joined
+		maps.DeleteFunc(p.Variants, func(name string, _ shape) bool { return !p.launches(typeOf(name)) })
 		s.changed()
 	}
 }

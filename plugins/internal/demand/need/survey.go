@@ -20,6 +20,8 @@ type Survey struct {
 	// uses is in the order of Nodes.
 	uses []use
 	plan *fit.Plan
+	// waiting is Waiting by task group.
+	waiting map[cluster.TaskGroup]cluster.Waiting
 	// left is the waiting work that found no free room.
 	left    []fit.Waiting
 	misfits map[cluster.TaskGroup]misfit
@@ -36,6 +38,9 @@ type use struct {
 	// awaited is set if waiting work would go to the node.
 	awaited bool
 }
+
+// spare reports whether the node is empty, and no waiting work would go to it.
+func (u *use) spare() bool { return !u.emptySince.IsZero() && !u.awaited }
 
 // Surveyor follows the readings of one cluster. The zero value is ready for
 // use, by one goroutine.
@@ -54,7 +59,10 @@ func (s *Surveyor) Survey(now time.Time, r cluster.Reading, misfitTTL time.Durat
 		return &confirmed
 	}
 
-	survey := &Survey{Reading: r, uses: make([]use, len(r.Nodes))}
+	survey := &Survey{Reading: r, uses: make([]use, len(r.Nodes)), waiting: make(map[cluster.TaskGroup]cluster.Waiting, len(r.Waiting))}
+	for _, w := range r.Waiting {
+		survey.waiting[cluster.TaskGroupOf(w.Work)] = w
+	}
 	var rooms []*fit.Room
 	survey.plan, rooms = planOf(r.Nodes)
 	s.noteUses(now, survey, rooms)
