@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/once"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
 
 const (
@@ -40,6 +41,8 @@ func Lasting(err error) bool {
 type health struct {
 	log    hclog.Logger
 	faults once.Conditions
+	// secrets has the Nomad token, which a proxy's error page may quote.
+	secrets redact.Secrets
 
 	mu       sync.Mutex
 	failedAt time.Time
@@ -78,7 +81,7 @@ func (h *health) note(err error) {
 	if err != nil {
 		h.failedAt = time.Now()
 		if h.faults.Begins(subject, "") {
-			h.log.Warn("cannot use the ledger; scaling goes on from memory", "error", err.Error())
+			h.log.Warn("cannot use the ledger; scaling goes on from memory", "error", h.secrets.Message(err.Error()))
 		}
 	} else if time.Since(h.failedAt) >= wellAfter && h.faults.Ends(subject) {
 		h.log.Info("the ledger works again")

@@ -72,6 +72,7 @@ func Open(block map[string]string, log hclog.Logger, wrap func(http.RoundTripper
 		l.store = &nomadStore{client: client, seen: map[string]stored{}}
 	}
 	l.health = &health{log: log.With("ledger", l.String())}
+	l.health.secrets.Configure(block)
 	return l, nil
 }
 

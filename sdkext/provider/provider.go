@@ -140,9 +140,9 @@ type Query struct {
 	Memo string
 	// Pools are the IDs of all the group's pools, least preferred first.
 	Pools []string
-	// Machines are those that Nomad's nodes name, for a provider whose cloud
-	// cannot list them just now. It is set only until the pool's first good read,
-	// and may include machines of other pools.
+	// Machines is for a provider whose cloud cannot list them just now. After a
+	// failed read it has those last seen. Until the first good one it has those
+	// that Nomad's nodes name, which may be of other pools.
 	Machines []Identity
 }
 

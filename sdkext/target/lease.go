@@ -45,8 +45,15 @@ func (l *loop) start(ctx context.Context) (notReady string, retry time.Duration)
 
 	// Going on without the record would overwrite the goal and the holds.
 	record, err := l.backend.ledger.ReadGroup(ctx, l.key.name)
-	if err != nil && !ledger.Lasting(err) && time.Since(l.startingSince) < ledger.StartupGrace {
-		return waitingForLedger, ledgerRetry
+	if err != nil && !ledger.Lasting(err) {
+		// Nothing can be done without Nomad, so until it is back the wait costs nothing.
+		var nomad plan.ReadNomad
+		if (host{loop: l, ctx: ctx}).readNomad(&nomad); nomad.Reading.Err != nil {
+			l.startingSince = time.Now()
+		}
+		if time.Since(l.startingSince) < ledger.StartupGrace {
+			return waitingForLedger, ledgerRetry
+		}
 	}
 	l.group, l.startingSince = plan.New(l.config(), l.random.Float64), time.Time{}
 	l.restore(record)

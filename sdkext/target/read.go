@@ -14,6 +14,7 @@ import (
 const (
 	shortestReplyWait = 5 * time.Second
 	longestReplyWait  = 30 * time.Second
+	slowReplyMemory   = 5 * time.Minute
 	// readTimeout ends a read that gets replies and yet no further.
 	readTimeout = 2 * time.Minute
 )
@@ -27,19 +28,29 @@ type reads struct {
 }
 
 // replyWait is how long a service has shown that it needs for a reply.
-type replyWait time.Duration
+type replyWait struct {
+	needs time.Duration
+	// slowest is the slowest recent reply. The quick reads of a pool at rest must not
+	// make us forget what the list before each write takes.
+	slowest   time.Duration
+	slowestAt time.Time
+}
 
 // watch allows what fits the deadline of Status, so that one hanging pool leaves
 // time to answer for the others, or more if the service needs it.
 func (r replyWait) watch(ctx context.Context, p *policy) *stallWatch {
-	return watchForStall(ctx, max(shortestReplyWait, p.statusTimeout*4/5, time.Duration(r)), readTimeout)
+	return watchForStall(ctx, max(shortestReplyWait, p.statusTimeout*4/5, r.needs), readTimeout)
 }
 
 // learn takes the outcome of a read. Where nothing answers, waiting longer holds nothing up.
 func (r *replyWait) learn(slowest time.Duration, anyAnswers bool) {
-	if *r = replyWait(longestReplyWait); anyAnswers {
-		*r = min(*r, replyWait(2*slowest))
+	if r.needs = longestReplyWait; !anyAnswers {
+		return
 	}
+	if slowest >= r.slowest || time.Since(r.slowestAt) > slowReplyMemory {
+		r.slowest, r.slowestAt = slowest, time.Now()
+	}
+	r.needs = min(r.needs, 2*r.slowest)
 }
 
 func (h host) readNomad(step *plan.ReadNomad) {

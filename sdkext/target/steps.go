@@ -76,21 +76,29 @@ func (h host) Do(step plan.Step) {
 			step.Err = h.write(func(ctx context.Context) error { return pool.CheckRemoval(ctx, step.Members) })
 		}
 	case *plan.Rank:
-		step.Err = h.ask(func(ctx context.Context) error { return h.rank(ctx, step) })
+		step.Err = h.rank(step)
 	case *plan.NodeTasks:
 		h.doNodeTasks(step)
 	}
 }
 
-func (h host) rank(ctx context.Context, step *plan.Rank) error {
-	ranked, err := h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
+// rank asks twice, since the agent's selectors take no context, and in a large
+// cluster outlast the one that they are called under.
+func (h host) rank(step *plan.Rank) error {
+	var ranked []string
+	err := h.ask(func(ctx context.Context) (err error) {
+		ranked, err = h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
+		return err
+	})
 	if err != nil || len(ranked) == 0 {
 		return err
 	}
-	if step.Idle, err = h.backend.cluster.Idle(ctx, ranked); err == nil {
-		step.Ranked = ranked
-	}
-	return err
+	return h.ask(func(ctx context.Context) (err error) {
+		if step.Idle, err = h.backend.cluster.Idle(ctx, ranked); err == nil {
+			step.Ranked = ranked
+		}
+		return err
+	})
 }
 
 func (h host) doNodeTasks(step *plan.NodeTasks) {

@@ -2,11 +2,11 @@ package target
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // terminate reads Nomad and calls the provider with nothing in between, and lets
@@ -21,7 +21,8 @@ func (h host) terminate(ctx context.Context, step *plan.Remove) error {
 		}
 		view, err := cluster.LastLook(ctx, policy, step.LastLook.NodeIDs(members))
 		if err != nil {
-			return nil, fmt.Errorf("reading Nomad before a termination: %w", err)
+			// It comes back through the provider, which would take a denial for its cloud's.
+			return nil, refusal.List{{Class: refusal.Transient, Message: "reading Nomad before a termination: " + err.Error()}}
 		}
 		mu.Lock()
 		defer mu.Unlock()

@@ -10,12 +10,19 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
-// defaultKillTimeout is Nomad's, for a task that names none.
-const defaultKillTimeout = 5 * time.Second
+const (
+	// defaultKillTimeout is Nomad's, for a task that names none.
+	defaultKillTimeout = 5 * time.Second
+	// lookMaxAge is how old a last look's list may get before it is asked for again.
+	lookMaxAge = time.Second
+	// maxLookLists lets a look end where Nomad is slow and some node always changes.
+	maxLookLists = 3
+)
 
 // work lists a node's allocations, as far as the token may see them.
 func (c *Cluster) work(ctx context.Context, nodeID string) (work removal.Work, err error) {
@@ -141,14 +148,27 @@ func (c *Cluster) LastLook(ctx context.Context, policy *Policy, nodeIDs []string
 	})...); err != nil {
 		return removal.View{}, err
 	}
-	all, err := c.listings.fetch(ctx)
-	if err != nil {
-		return removal.View{}, err
-	}
-	view := removal.View{Work: make(map[string]removal.Work, len(nodeIDs))}
+	nodes, err := c.presentNodes(ctx, policy)
+	view := removal.View{Nodes: nodes, Work: make(map[string]removal.Work, len(nodeIDs))}
 	for i, id := range nodeIDs {
 		view.Work[id] = found[i]
 	}
-	view.Nodes, err = c.nodes(ctx, policy, all.stubs, all.stubs)
 	return view, err
+}
+
+// presentNodes lists again if the list has aged while its nodes were read, as
+// when thousands are new to us or another group is reading its own. The next
+// round reads only those that have changed since.
+func (c *Cluster) presentNodes(ctx context.Context, policy *Policy) ([]inventory.Node, error) {
+	for lists := 1; ; lists++ {
+		all, err := c.listings.fetch(ctx)
+		if err != nil {
+			return nil, err
+		}
+		listedAt := time.Now()
+		nodes, err := c.nodes(ctx, policy, all.stubs, all.stubs)
+		if err != nil || time.Since(listedAt) <= lookMaxAge || lists == maxLookLists {
+			return nodes, err
+		}
+	}
 }

@@ -49,4 +49,7 @@ func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
 
 // RestoreClaims is Restore for a checkpoint so old that its goal would have
 // lapsed. The machines that it says we launched are ours all the same.
-func RestoreClaims(g *Group, c Checkpoint) { g.inventory.Claims.Restore(c.Claims, c.Pools) }
+func RestoreClaims(g *Group, c Checkpoint) {
+	g.inventory.Claims.Restore(c.Claims, c.Pools)
+	g.inventory.RestoreMemos(c.Pools)
+}

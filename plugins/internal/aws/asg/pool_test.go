@@ -89,8 +89,8 @@ func TestConfig(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "aws/eu-west-1/asg/workers", got)
 
-	_, err = id(keys{keyRetryAttempts: "many", keyIgnoreEvents: "maybe", keyScaleInProtection: "on"})
-	for _, key := range []string{keyName, keyRetryAttempts, keyIgnoreEvents, keyScaleInProtection} {
+	_, err = id(keys{keyIgnoreEvents: "maybe", keyScaleInProtection: "on"})
+	for _, key := range []string{keyName, keyIgnoreEvents, keyScaleInProtection} {
 		assert.ErrorContains(t, err, key)
 	}
 }

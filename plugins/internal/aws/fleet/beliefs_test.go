@@ -70,23 +70,26 @@ func TestAPlacementGroupsStockOutStaysInItsPool(t *testing.T) {
 	})
 }
 
-func TestASearchThatHangsLeavesTimeToReadByID(t *testing.T) {
+func TestASearchThatHangsGivesWayToReadsByID(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		launched, _ := f.launch(f.inZoneA(3))
 		f.observe()
 		f.Interrupt(launched[0].ID)
 		time.Sleep(2 * time.Hour)
 		f.world.Inject(cloudtest.Fault{Op: "DescribeInstances", Hang: true, Times: failuresBeforeOutage})
-		for attempt := 1; attempt <= failuresBeforeOutage; attempt++ {
-			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
-			seen, err := f.pool.Observe(ctx, provider.Query{})
-			cancel()
-			if attempt < failuresBeforeOutage {
-				require.Error(t, err)
-				continue
-			}
-			require.NoError(t, err)
-			assert.Len(t, seen.Members, 2, "EC2 has forgotten the third")
+		// The target ends a read that gets no reply, with no deadline to warn of it.
+		observe := func() (provider.Observation, error) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer time.AfterFunc(5*time.Second, cancel).Stop()
+			return f.pool.Observe(ctx, provider.Query{})
 		}
+		for range failuresBeforeOutage {
+			_, err := observe()
+			require.Error(t, err)
+		}
+		seen, err := observe()
+		require.NoError(t, err)
+		assert.Len(t, seen.Members, 2, "EC2 has forgotten the third")
+		assert.Contains(t, seen.Warnings[0], "read by ID")
 	})
 }

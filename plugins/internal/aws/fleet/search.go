@@ -23,6 +23,10 @@ const (
 	failuresBeforeOutage = 3
 	// searchRetry is how often a search is tried again during an outage.
 	searchRetry = 30 * time.Second
+	// hungSearchRetry is longer, since each try that hangs costs a reading.
+	hungSearchRetry = 5 * time.Minute
+	// zoneTimeout gives up on one zone before the target gives up on the whole read.
+	zoneTimeout = 4 * time.Second
 	// maxZones is more than any region has.
 	maxZones = 8
 )
@@ -94,7 +98,7 @@ func (s *search) find(ctx context.Context, c criteria) ([]types.Instance, error)
 
 func (s *search) read(ctx context.Context, c criteria) ([]types.Instance, error) {
 	if !time.Now().Before(s.byIDUntil) {
-		found, err := s.byFilter(ctx, c.filters)
+		found, err := s.region.instances(ctx, c.filters...)
 		if err == nil {
 			s.failures, s.byIDUntil = 0, time.Time{}
 			return found, nil
@@ -103,6 +107,10 @@ func (s *search) read(ctx context.Context, c criteria) ([]types.Instance, error)
 			return nil, err
 		}
 		if s.failures++; s.failures < failuresBeforeOutage {
+			return nil, err
+		}
+		if ctx.Err() != nil {
+			s.byIDUntil = time.Now().Add(hungSearchRetry)
 			return nil, err
 		}
 		// On a common beat, so that the pools of a group recover in the same reading.
@@ -120,23 +128,6 @@ func unavailable(err error) bool {
 	return refused.Has(refusal.Transient) || refused.Has(refusal.Unknown)
 }
 
-// byFilter leaves time to go by ID if it has been failing, since it may hang.
-func (s *search) byFilter(ctx context.Context, filters []types.Filter) ([]types.Instance, error) {
-	if s.failures >= failuresBeforeOutage-1 {
-		var cancel context.CancelFunc
-		ctx, cancel = withHalfTheTime(ctx)
-		defer cancel()
-	}
-	return s.region.instances(ctx, filters...)
-}
-
-func withHalfTheTime(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithTimeout(ctx, time.Until(deadline)/2)
-	}
-	return context.WithCancel(ctx)
-}
-
 // zoneRead is the reading of one zone's instances.
 type zoneRead struct {
 	zone  string
@@ -148,7 +139,7 @@ type zoneRead struct {
 // is not one zone's.
 func (s *search) byZone(ctx context.Context, c criteria) ([]types.Instance, error) {
 	reads := s.zoneReads(c.likely)
-	zoneCtx, cancel := withHalfTheTime(ctx)
+	zoneCtx, cancel := context.WithTimeout(ctx, zoneTimeout)
 	defer cancel()
 	errs := guard.Each(reads, maxZones, func(r *zoneRead) (err error) {
 		r.found, err = s.region.instancesByID(zoneCtx, r.ids)

@@ -66,6 +66,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	if p.atRest && group.Status.IsStable && unchanged && !query.Fresh {
 		seen.Members = p.last.Members
 	} else if err := p.readMembers(ctx, group, query, &seen); err != nil {
+		p.atRest = false // A quick answer from memory would hide that the list needs longer.
 		return provider.Observation{}, p.refused(err)
 	}
 	p.heedBulkMode(group, &seen)

@@ -11,6 +11,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 var m5InZoneA = []fakeaws.FleetOverride{{Type: "m5.large", Zone: fourZones[0]}}
@@ -26,6 +27,35 @@ func TestAMixedFleetKeepsItsOnDemandBase(t *testing.T) {
 			assert.Equal(s, step.onDemand, s.machines()-s.spot(), "at %d", step.demand)
 			s.Restart()
 		}
+	})
+}
+
+func TestAMixedFleetKeepsItsOnDemandBaseOverALongStop(t *testing.T) {
+	play(t, func(s *setup) {
+		_, policy := s.maintain(fakeaws.FleetConfig{Target: 10, OnDemandTarget: 4, Overrides: m5InZoneA})
+		s.run(policy)
+		s.demand.set(2)
+		s.settles(2, 3*time.Minute)
+		s.Crash()
+		s.wait(2 * time.Hour)
+		s.Restart()
+		s.demand.set(10)
+		s.settles(10, 3*time.Minute)
+		assert.Equal(s, 6, s.spot())
+	})
+}
+
+func TestARecordOutlastsAnOutageOfNomadAtTheStart(t *testing.T) {
+	playWith(t, cloudtest.Config{Delays: delays}, keys{"ledger": "nomad"}, func(s *setup) {
+		_, policy := s.maintain(fakeaws.FleetConfig{Target: 10, OnDemandTarget: 4, Overrides: m5InZoneA})
+		s.run(policy)
+		s.demand.set(2)
+		s.settles(2, 3*time.Minute)
+		time.AfterFunc(2*time.Minute, s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Status: 500}))
+		s.Restart()
+		s.demand.set(10)
+		s.settles(10, 6*time.Minute)
+		assert.Equal(s, 6, s.spot())
 	})
 }
 
@@ -64,16 +94,16 @@ func TestAFleetGrowsElsewhereDuringAZoneOutage(t *testing.T) {
 			return policy
 		},
 	} {
-		for _, restart := range []bool{false, true} {
-			t.Run(fmt.Sprint(name, ", restart ", restart), func(t *testing.T) {
+		for event, happen := range map[string]func(*setup){
+			"nothing else": func(*setup) {}, "a restart": func(s *setup) { s.Restart() }, "a reload": func(s *setup) { s.Reload() },
+		} {
+			t.Run(name+", "+event, func(t *testing.T) {
 				play(t, func(s *setup) {
 					s.run(setUp(s))
 					s.demand.set(4)
 					s.settles(4, 2*time.Minute)
 					s.aws.DisruptZone(fourZones[0], true)
-					if restart {
-						s.Restart()
-					}
+					happen(s)
 					s.demand.set(7)
 					s.within(4*time.Minute, "it grows", func() bool { return s.joined() >= 7 })
 					s.wait(3 * time.Minute)

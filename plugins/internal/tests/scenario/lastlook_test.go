@@ -265,3 +265,16 @@ func TestADrainWithNoDeadlineThatNomadOverlooksStillEnds(t *testing.T) {
 		s.settles(2, 2*time.Minute)
 	})
 }
+
+func TestNomadsDenialOfALastLookIsNotTakenForTheClouds(t *testing.T) {
+	play(t, func(s *setup) {
+		_, policy := s.asg(fakeaws.ASGConfig{Desired: 5})
+		s.world.Inject(cloudtest.Fault{Op: "TerminateInstanceInAutoScalingGroup", Times: 1, Before: func(cloudtest.Call) {
+			s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Status: 403, Message: "Permission denied", Times: 1})
+		}})
+		s.run(cooling(policy, time.Hour))
+		s.demand.set(2)
+		s.settles(2, 3*time.Minute)
+		assert.Empty(s, s.Log.Lines("class=permission"))
+	})
+}

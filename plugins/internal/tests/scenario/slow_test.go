@@ -55,6 +55,27 @@ func TestAPoolThatHangsDelaysTheOthersOnlyBySeconds(t *testing.T) {
 	})
 }
 
+func TestAMIGWhoseListAloneIsSlowStillScales(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 2})
+		s.run(zonal(nil))
+		s.wait(time.Minute)
+		s.world.Inject(cloudtest.Fault{Op: "listManagedInstances", Delay: 7 * time.Second})
+		s.demand.set(4)
+		s.settles(4, 3*time.Minute)
+	})
+}
+
+func TestAScaleInOutlastsASlowRanking(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 40})
+		s.run(zonal(nil))
+		s.world.Inject(cloudtest.Fault{Op: "node.allocations", Delay: time.Second})
+		s.demand.set(38)
+		s.settles(38, 4*time.Minute)
+	})
+}
+
 func TestACloudThatStopsAnsweringIsNotAnsweredForFromMemory(t *testing.T) {
 	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 2})

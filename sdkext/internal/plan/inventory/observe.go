@@ -23,14 +23,27 @@ func (p *Pool) Query() provider.Query {
 	for _, other := range slices.Backward(p.inventory.Pools) {
 		query.Pools = append(query.Pools, other.ID)
 	}
-	if !p.Observed() && p.Reads.Faults > 0 {
+	// Only a provider whose last read failed has any use for them.
+	if p.Reads.Faults > 0 || !p.Observed() {
+		query.Machines = p.knownMachines()
+	}
+	return query
+}
+
+func (p *Pool) knownMachines() (machines []provider.Identity) {
+	for _, m := range p.Members {
+		if m.MachineID != "" && m.State < provider.Stopped {
+			machines = append(machines, provider.Identity{MachineID: m.MachineID, MemberID: m.ID, Zone: m.Offering.Zone})
+		}
+	}
+	if !p.Observed() {
 		for _, n := range p.inventory.Nomad.Nodes {
 			if n.InPool && !n.Down {
-				query.Machines = append(query.Machines, n.Identity)
+				machines = append(machines, n.Identity)
 			}
 		}
 	}
-	return query
+	return machines
 }
 
 // Observe takes in a reading. goal is the group's, and growing is set if an

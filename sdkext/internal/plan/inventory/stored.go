@@ -34,12 +34,16 @@ func (v *Inventory) Stored() map[string]StoredPool {
 	return stored
 }
 
-// Restore takes over from an earlier process, and reports whether it could. It
-// cannot if that process had a pool that is no longer ours.
-func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
+// RestoreMemos takes over what the providers noted, which holds however old it is.
+func (v *Inventory) RestoreMemos(stored map[string]StoredPool) {
 	for _, p := range v.Pools {
 		p.memo = stored[p.ID].Memo
 	}
+}
+
+// Restore takes over from an earlier process, and reports whether it could. It
+// cannot if that process had a pool that is no longer ours.
+func (v *Inventory) Restore(now time.Time, stored map[string]StoredPool) bool {
 	for id := range stored {
 		if v.PoolByID(id) == nil {
 			v.former.restore(now, stored)
