@@ -12,10 +12,9 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
-const (
-	service   cloudtest.Service = "acme"
-	fakeToken                   = "secret"
-)
+const service cloudtest.Service = "acme"
+
+const fakeToken = "secret"
 
 // fakeAcme is Acme's API in a cloudtest.World, whose lock guards its fields.
 type fakeAcme struct {

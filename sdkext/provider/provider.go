@@ -5,6 +5,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -96,6 +97,10 @@ type Pool interface {
 	// them. A member that is already gone is no error.
 	Terminate(context.Context, Removal) error
 }
+
+// ErrChanged is what Terminate may return, before it has ended anything, if the
+// pool is no longer as it was observed. The removal is then planned anew.
+var ErrChanged = errors.New("the pool has changed since it was read")
 
 // Tidier is a Pool whose writes leave something to undo later.
 type Tidier interface {

@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
@@ -33,5 +34,9 @@ func (h host) terminate(ctx context.Context, step *plan.Remove) error {
 	if step.Unsent = err != nil || len(confirmed) < len(removal.Members); step.Unsent {
 		return err
 	}
-	return h.pools[step.Pool].Terminate(ctx, removal)
+	err = h.pools[step.Pool].Terminate(ctx, removal)
+	if step.Unsent = errors.Is(err, provider.ErrChanged); step.Unsent {
+		return nil
+	}
+	return err
 }

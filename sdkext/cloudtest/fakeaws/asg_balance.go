@@ -20,6 +20,21 @@ func (g *ASG) Rebalanced() int {
 	return g.rebalanced
 }
 
+// UpsetByLossOf reports whether a client that terminated the member, and lowered
+// the desired capacity with it, would be blamed for an imbalance.
+func (g *ASG) UpsetByLossOf(id string) bool {
+	g.region.w.Lock()
+	defer g.region.w.Unlock()
+	m := g.region.groupMembers[id]
+	state, before := m.lifecycleState, g.skew()
+	g.update(m, asgTerminating, m.protected)
+	g.config.Desired -= m.units()
+	upset := g.upsetsZones(before) && g.runs("AZRebalance") || g.upsetsMarkets(m)
+	g.config.Desired += m.units()
+	g.update(m, state, m.protected)
+	return upset
+}
+
 func byZoneCapacity(a, b *asgZone) int       { return cmp.Compare(a.capacity, b.capacity) }
 func emptiestZone(zones []*asgZone) *asgZone { return slices.MinFunc(zones, byZoneCapacity) }
 func fullestZone(zones []*asgZone) *asgZone  { return slices.MaxFunc(zones, byZoneCapacity) }
@@ -75,6 +90,8 @@ func (g *ASG) misplaced() int {
 	}
 	return 0
 }
+
+func (g *ASG) upsetsZones(skewBefore int) bool { return g.skew() > max(skewBefore, g.heaviest) }
 
 // upsetsMarkets is asked once the member has stopped counting.
 func (g *ASG) upsetsMarkets(m *asgMember) bool {

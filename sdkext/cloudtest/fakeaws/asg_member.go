@@ -135,7 +135,7 @@ func (g *ASG) terminate(m *asgMember, blame, cause string) *asgActivity {
 	before := g.skew()
 	activity := g.begin("InProgress", "Terminating EC2 instance: "+m.id, cause, m.zone)
 	g.update(m, asgTerminating, m.protected)
-	if after := g.skew(); after > before && after > g.heaviest || g.upsetsMarkets(m) {
+	if g.upsetsZones(before) || g.upsetsMarkets(m) {
 		g.skewedBy = cmp.Or(g.skewedBy, blame)
 	}
 	proceed := func() {

@@ -58,6 +58,7 @@ func (p *pass) reduce(r *inventory.Reduction) {
 	if step.Unsent {
 		r.Cancel()
 		termination.Unsent(now, step.Err)
+		delete(p.freshAt, r.Pool)
 		return
 	}
 	var kept []*inventory.Member

@@ -80,10 +80,10 @@ func (g *Group) Configure(c Config) {
 		Group: c.Name, Drain: c.Drain, JoinTimeout: c.JoinTimeout,
 		GoalTTL: c.GoalTTL, BackoffMax: c.Backoff.Max,
 	}
+	g.holds.FollowPools(c.Pools)
 	for _, p := range g.inventory.Configure(c.Pools, c.LaunchTimeout) {
 		// Machines that left with their pool were not lost, so nothing replaces them.
 		g.goal.Lower(g.goal.Count - p.Tally().Count())
-		g.holds.Forget(p)
 	}
 	for _, p := range g.inventory.Pools {
 		p.Churn.Pause = c.GoalTTL

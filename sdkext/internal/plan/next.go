@@ -63,6 +63,10 @@ func (p *pass) next(now time.Time, active bool) *action {
 		return &action{pool: l.Pool, do: func() { p.probe(probe, l) }}
 	}
 	if units, candidates := nextScaleIn(now, p.Group); units > 0 {
+		// A node that we have only just put back to work would be taken for a cordoned one.
+		if p.inventory.Nomad.Outdated {
+			return &action{do: func() { p.read(true, nil, false) }}
+		}
 		return &action{do: func() { p.scaleIn(now, units, candidates) }}
 	}
 	if l := nextReturn(now, p.Group); l != nil {
@@ -133,7 +137,7 @@ func nextReturn(now time.Time, g *Group) *inventory.Launch {
 		return nil
 	}
 	s := g.situation(now)
-	l := placement.Return(now, s, placement.Victims(s, placement.Unranked(g.removals.Candidates(now)), inventory.Unlimited))
+	l := placement.Return(now, s, placement.Victims(s, placement.Unranked(g.otherAgent.Removable(g.removals.Candidates(now))), inventory.Unlimited))
 	switch {
 	case l == nil:
 	case g.goal.Raised:

@@ -123,7 +123,7 @@ type Remove struct {
 	// before the call, and whenever the provider asks.
 	LastLook *removal.LastLook
 
-	// Unsent is set if the first look failed or kept a member.
+	// Unsent is set if the first look failed or kept a member, or the pool has changed.
 	Unsent bool
 	Err    error
 }

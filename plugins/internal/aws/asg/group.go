@@ -111,6 +111,14 @@ func (g group) capacity() int {
 
 func (g group) excess() int { return g.capacity() - g.desired }
 
+func (g group) hasLaunchedSince(earlier group) bool {
+	known := make(map[string]bool, len(earlier.live))
+	for _, in := range earlier.live {
+		known[in.id] = true
+	}
+	return slices.ContainsFunc(g.live, func(in instance) bool { return !known[in.id] })
+}
+
 // wouldTerminate reports whether AWS could end an instance and still meet desired.
 // With weights, a smaller excess is only rounding.
 func (g group) wouldTerminate() bool {

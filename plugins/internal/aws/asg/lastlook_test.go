@@ -49,3 +49,14 @@ func TestTerminateEndsNothingWhileNomadCannotBeRead(t *testing.T) {
 		assert.Equal(t, 2, f.group.Capacity())
 	})
 }
+
+func TestASetThatWasChosenBeforeALaunchIsNotTerminated(t *testing.T) {
+	withGroup(t, fakeaws.ASGConfig{Zones: []string{"us-east-1a", "us-east-1b"}, Desired: 2}, func(t *testing.T, f *fixture) {
+		removal := awstest.Removal(1, f.observe().Members[0])
+		awstest.Drain(f.world, removal.Members...)
+		f.group.SetDesired(3)
+		f.group.Launch(1, 0)
+		assert.ErrorIs(t, f.pool.Terminate(t.Context(), removal), provider.ErrChanged)
+		assert.Equal(t, 3, f.group.Capacity())
+	})
+}

@@ -44,6 +44,7 @@ func (d *decrements) follow(g group) {
 
 func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 	var g group
+	observed := p.last
 	var refused refusal.List
 	for i, m := range removal.Members {
 		// AWS does not say how much a weighted instance takes off desired.
@@ -52,6 +53,10 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 			if g, err = p.describe(ctx); err != nil {
 				return append(refused, aws.Refusals(err)...)
 			}
+		}
+		// The set was chosen to keep the group even without the new instances.
+		if i == 0 && (g.rebalances() || g.split() != nil) && g.hasLaunchedSince(observed) {
+			return provider.ErrChanged
 		}
 		gone, err := p.terminate(ctx, &g, removal, m)
 		refused = append(refused, aws.Refusals(err)...)

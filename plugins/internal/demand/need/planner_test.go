@@ -94,9 +94,9 @@ func TestWorkThatRunsOutOfDistinctValuesGoesOnToTheNextGroup(t *testing.T) {
 func TestAPlanUsesTheSmallestMachineType(t *testing.T) {
 	b := newFixture(t, "a")
 	b.join("a", func(n *api.Node) { n.NodeResources.Cpu.CpuShares = 2000 })
-	b.empty("a")
+	b.empty()
 	b.join("a")
-	b.empty("a")
+	b.empty()
 	b.queue(8)
 	assert.Equal(t, 4, b.ask("group=a").Needed)
 }
@@ -106,7 +106,7 @@ func TestASickNodeDoesNotSpoilTheShape(t *testing.T) {
 		b := newFixture(t, "a")
 		b.join("a")
 		b.join("a", withoutDocker)
-		b.empty("a")
+		b.empty()
 		b.queue(8)
 		assert.Equal(t, 2, b.ask("group=a").Needed)
 	})
@@ -114,12 +114,12 @@ func TestASickNodeDoesNotSpoilTheShape(t *testing.T) {
 		t.Run("as the last node in "+datacenter, func(t *testing.T) {
 			b := newFixture(t, "a")
 			b.join("a")
-			b.empty("a")
+			b.empty()
 			b.join("a", withoutDocker, in(datacenter))
 			for range 10 {
 				b.ask("group=a")
 			}
-			b.empty("a")
+			b.empty()
 			b.queue(8)
 			assert.Equal(t, 2, b.ask("group=a").Needed)
 		})
@@ -130,7 +130,7 @@ func TestWorkThatNewNodesCannotRunIsNotBoughtForAgain(t *testing.T) {
 	const text = "group=a idle_delay=2m"
 	b := newFixture(t, "a")
 	b.join("a")
-	b.empty("a")
+	b.empty()
 	b.queue(8)
 	require.Equal(t, 2, b.ask(text).Needed)
 	b.join("a", withoutDocker)
@@ -138,7 +138,7 @@ func TestWorkThatNewNodesCannotRunIsNotBoughtForAgain(t *testing.T) {
 	for range 12 {
 		require.Equal(t, 2, b.ask(text).Needed)
 	}
-	b.empty("a")
+	b.empty()
 	n := b.ask(text)
 	assert.Zero(t, n.Needed)
 	assert.Equal(t, 8, n.Unplaceable.Allocations)
@@ -154,7 +154,7 @@ func TestAMachineTypeThatNoLongerComesIsForgotten(t *testing.T) {
 	for range newestNodes {
 		b.join("a")
 	}
-	b.empty("a")
+	b.empty()
 	b.queue(8)
 	assert.Equal(t, 2, b.ask("group=a").Needed)
 }
@@ -176,9 +176,9 @@ func TestAPercentageAllowsForNodesThatOnlyTheTargetHasSeen(t *testing.T) {
 func TestANewNodeCorrectsTheShapeOfEveryZone(t *testing.T) {
 	b := newFixture(t, "a")
 	b.join("a", in("east"), withoutDocker)
-	b.empty("a")
+	b.empty()
 	b.join("a", in("west"))
-	b.empty("a")
+	b.empty()
 	b.queue(8)
 	assert.Equal(t, 2, b.ask("group=a").Needed)
 }
@@ -186,9 +186,9 @@ func TestANewNodeCorrectsTheShapeOfEveryZone(t *testing.T) {
 func TestWorkForOneOfAGroupsZonesBuysOneNode(t *testing.T) {
 	b := newFixture(t, "a")
 	b.join("a", in("east"))
-	b.empty("a")
+	b.empty()
 	b.join("a", in("west"))
-	b.empty("a")
+	b.empty()
 	b.queue(8, api.NewConstraint("${node.datacenter}", "=", "east"))
 	const text = "group=a idle_delay=0s"
 	require.Equal(t, 1, b.ask(text).Needed)
@@ -231,7 +231,7 @@ func TestAGroupWhoseMachinesNeverJoinTriesOneAtATime(t *testing.T) {
 func TestANodeThatHasYetToFindItsDriversIsStillOnItsWay(t *testing.T) {
 	b := newFixture(t, "a")
 	b.join("a")
-	b.empty("a")
+	b.empty()
 	b.queue(8)
 	b.join("a", withoutDocker)
 	b.join("a", withoutDocker)

@@ -56,10 +56,10 @@ func (b *fixture) join(group string, edits ...func(*api.Node)) *cluster.Node {
 	return &b.snapshot.Nodes[0]
 }
 
-// empty has the group learn from its nodes, and then takes them all away.
-func (b *fixture) empty(group string) {
-	b.ask("group=" + group)
-	b.snapshot.Nodes, b.records[group].Nodes, b.records[group].Count = nil, nil, 0
+// empty has group a learn from its nodes, and then takes them all away.
+func (b *fixture) empty() {
+	b.ask("group=a")
+	b.snapshot.Nodes, b.records["a"].Nodes, b.records["a"].Count = nil, nil, 0
 }
 
 func in(datacenter string) func(*api.Node) { return func(n *api.Node) { n.Datacenter = datacenter } }

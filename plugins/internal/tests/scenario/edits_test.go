@@ -152,3 +152,35 @@ func TestAGroupThatLosesAPoolInALongDrainGoesOn(t *testing.T) {
 		assert.True(s, s.alive(busy))
 	})
 }
+
+func TestARenamedPoolsParkedRequestsAreNotTakenForDemand(t *testing.T) {
+	play(t, func(s *setup) {
+		mig := s.addMIG(fakegce.MIGConfig{Zones: threeZones})
+		s.gce.SetStock(zoneC, machineType, false, 0)
+		s.gce.SetStock(zoneD, machineType, false, 0)
+		policy := s.run(regional(keys{"pool_old": "priority=1"}))
+		s.demand.set(8)
+		s.wait(2 * time.Minute)
+		requested := mig.TargetSize()
+		policy.Edit(func(p *virtual.Policy) {
+			p.Target["pool_new"] = p.Target["pool_old"]
+			delete(p.Target, "pool_old")
+		})
+		s.throughout(2*time.Minute, "nothing more is requested", func() bool { return mig.TargetSize() <= requested })
+		assert.Equal(s, 8, s.record(class).Goal)
+	})
+}
+
+func TestASilentVictimIsNotPurgedWhenItsPoolLeavesThePolicy(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 2})
+		s.addMIG(fakegce.MIGConfig{Name: "spare", Size: 1})
+		policy := s.run(cooling(zonal(keys{"pool_main": "mig_name=workers", "pool_spare": "priority=2 mig_name=spare", "node_purge": "true"}), time.Hour))
+		s.demand.set(2)
+		s.within(time.Minute, "one drains", func() bool { return len(s.nodes(draining)) == 1 })
+		s.nomad.Partition(s.nodes(draining)[0].ID)
+		policy.Edit(func(p *virtual.Policy) { delete(p.Target, "pool_spare") })
+		s.wait(5 * time.Minute)
+		assert.Len(s, s.nomad.Nodes(), 3)
+	})
+}

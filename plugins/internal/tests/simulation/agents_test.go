@@ -91,7 +91,11 @@ func (r *run) crash() {
 func (r *run) restart(a *agent, c *crash) {
 	defer together(r.callFaults.begin(), a.down.begin())()
 	a.Crash()
-	time.Sleep(c.downtime)
+	// The main goroutine may be waiting for this one, and the checks go on meanwhile.
+	for left := c.downtime; left > 0; left -= time.Second {
+		time.Sleep(min(left, time.Second))
+		r.checkRules()
+	}
 	if c.whileDown != nil {
 		c.whileDown()
 	}

@@ -27,8 +27,15 @@ func (r *run) refusing() (over func()) {
 
 func (r *run) stockOut() {
 	p := r.anyPool()
-	end := r.limitStock(p, pick(r, p.zones, []string{pick(r, p.zones...)}), pick(r, 0, 0, 1, 2))
-	if len(r.pools()) > 1 {
+	zones := pick(r, p.zones, []string{pick(r, p.zones...)})
+	end := r.limitStock(p, zones, pick(r, 0, 0, 1, 2))
+	// All MIGs have one machine type, so those of one market share their stock.
+	hasStock := func(other *pool) bool {
+		dry := slices.DeleteFunc(slices.Clone(other.zones), func(zone string) bool { return !slices.Contains(zones, zone) })
+		shares := other.kind == mig && p.kind == mig && other.spot == p.spot && len(dry) > 0
+		return other != p && (!shares || len(dry) < len(other.zones) && (!other.picksZones || !r.stuckInDryZones))
+	}
+	if slices.ContainsFunc(r.pools(), hasStock) {
 		r.endLast(end)
 	} else {
 		r.endLater(end)
@@ -137,7 +144,7 @@ func (r *run) misleadingError() {
 // misleadingQuota fails every pool but one, as if none had any quota left.
 func (r *run) misleadingQuota() {
 	works := r.anyPool()
-	r.edit(works.group, func(target keys) { target["pool_"+works.name] = works.line(3) })
+	r.edit(works.group, func(target keys) { target[works.key] = works.line(3) })
 	for _, p := range r.pools() {
 		if p != works {
 			r.endLast(r.failLaunches(p, "", p.types, p.errors()[0]))

@@ -54,6 +54,8 @@ type poolAccount struct {
 	// forgotten is the launches that only a lost ledger knew of, at forgottenAt.
 	forgotten   int
 	forgottenAt moment
+	// started is when one of its machines last did, and reclaimed when the cloud last took one.
+	started, reclaimed moment
 	// unlisted lasts while the policy leaves the pool out.
 	unlisted period
 
@@ -75,6 +77,7 @@ func (r *run) openAccounts() {
 		for _, p := range r.pools() {
 			if p.owns(m) {
 				p.launched.Add(1)
+				p.started.mark()
 			}
 		}
 	})
@@ -159,7 +162,11 @@ func (r *run) changeSize(p *pool, change func()) {
 	before, g := p.asked, p.group
 	change()
 	p.asked = p.requestedSize()
-	g.standing = max(g.present()+max(0, p.asked-before), r.machines().requested(g.pools...))
+	raise := max(0, p.asked-before)
+	g.standing = max(g.present()+raise, r.machines().requested(g.pools...))
+	for _, w := range g.writes {
+		w.present, w.published = w.present+raise, w.published+raise
+	}
 }
 
 // noteWrite holds a launch, which shows some time after it was sent, to the goal of then.
@@ -187,12 +194,17 @@ func (r *run) checkLaunches(g *group, all machines) {
 		if p.kind == instant {
 			asked = int(p.launched.Load())
 		}
-		// A size raised to what has already landed launches nothing.
-		if asked > p.asked && (p.kind == instant || asked > all.capacity(p)) {
+		// A size raised to what has already landed launches nothing. An Auto Scaling
+		// group still lists a machine that it has only just lost.
+		landed := all.capacity(p)
+		if p.kind == asg && p.reclaimed.within(slowestReaction) {
+			landed, allowance = landed+1, allowance+1
+		}
+		if asked > p.asked && (p.kind == instant || asked > landed) {
 			grown = append(grown, p)
 		}
 		p.asked = asked
-		allowance += r.parked(p, all) + p.margin()
+		allowance += r.parked(p, all) + p.margin() + r.endingAnyway(p, all)
 		if !p.unlisted.within(noticeTime) {
 			listed = append(listed, p)
 		}
@@ -208,6 +220,10 @@ func (r *run) checkLaunches(g *group, all machines) {
 	allowance += r.replacedByAWS(g)
 	if g.policy.Target["return_to_preferred"] == "true" {
 		allowance += max(1, present/10)
+	}
+	// Until the holder's next renewal, a lease that went with the ledger has two holders.
+	if len(r.agents) > 1 && r.ledgerChanged.within(noticeTime) {
+		allowance += present
 	}
 	requested := all.requested(listed...) - all.units(func(m machine) bool { return slices.Contains(listed, m.pool) && r.leftOut(m) })
 	switch {
@@ -232,6 +248,14 @@ func (p *pool) margin() (units int) {
 		units += p.forgotten
 	}
 	return units
+}
+
+// endingAnyway is what an Auto Scaling group is about to shed after an operator's resize.
+func (r *run) endingAnyway(p *pool, all machines) int {
+	if p.kind != asg || !r.harm.resized.within(noticeTime) {
+		return 0
+	}
+	return max(0, all.capacity(p)-p.requestedSize())
 }
 
 // leftOut reports whether the machine may be replaced: it drains, is cordoned

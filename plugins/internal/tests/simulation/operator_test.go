@@ -112,6 +112,7 @@ func (r *run) edit(g *group, change func(target keys)) {
 
 func (r *run) editPolicies(g *group, change func(*virtual.Policy)) {
 	renamed := r.oneIn(2)
+	r.policyEdited.mark()
 	r.mu.Lock()
 	change(&g.policy)
 	agents := r.agents
@@ -128,7 +129,7 @@ func (r *run) editPolicies(g *group, change func(*virtual.Policy)) {
 
 func (r *run) editPolicy() {
 	p := r.anyPool()
-	g, key := p.group, "pool_"+p.name
+	g, key := p.group, p.key
 	line, listed := g.policy.Target[key]
 	if !listed || p.unlisted.within(0) {
 		return
@@ -143,9 +144,10 @@ func (r *run) editPolicy() {
 	case 2:
 		r.edit(g, func(target keys) { target["node_selector_strategy"] = pick(r, "least_busy", "newest_create_index") })
 	case 3:
+		p.key += "_renamed"
 		r.edit(g, func(target keys) {
 			delete(target, key)
-			target[key+"_renamed"] = line
+			target[p.key] = line
 		})
 	case 4:
 		for _, other := range g.pools {

@@ -73,10 +73,19 @@ func (r *run) whyNotAtRest() string {
 	}
 	all := r.machines()
 	working, requested, demand := all.working(), all.requested(r.pools()...), r.wanted()
-	if working != requested || working < demand || working > demand+rounding && !r.cannotShedWeights() {
+	if working != requested || working < demand || working > demand+rounding && !r.cannotShedWeights() && !r.noVictimKeepsTheBalance(all) {
 		return fmt.Sprintf("%d work and %d are requested, for a demand of %d", working, requested, demand)
 	}
 	return ""
+}
+
+// noVictimKeepsTheBalance reports whether the loss of any machine of some Auto
+// Scaling group would have AWS end another, for its zones or for its markets.
+func (r *run) noVictimKeepsTheBalance(all machines) bool {
+	return slices.ContainsFunc(r.pools(), func(p *pool) bool {
+		victims := all.where(func(m machine) bool { return m.pool == p && !r.isUntouchable(m.ID) })
+		return p.splitsMarkets && len(victims) > 0 && !slices.ContainsFunc(victims, func(m machine) bool { return !p.asg.UpsetByLossOf(m.ID) })
+	})
 }
 
 const byOneWarning = "desired capacity by only 1"

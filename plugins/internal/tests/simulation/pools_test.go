@@ -34,14 +34,16 @@ type pool struct {
 	kind  kind
 	name  string
 	group *group
-	// keys are those of its pool line.
-	keys  string
-	zones []string
+	// key is that of its pool line, and keys are those within it.
+	key, keys string
+	zones     []string
 	// types is empty on GCE.
 	types                               []string
 	owns                                func(cloudtest.Machine) bool
 	weighted, rebalances, splitsMarkets bool
-	deleted                             atomic.Bool
+	// spot and picksZones are set for MIGs only.
+	spot, picksZones bool
+	deleted          atomic.Bool
 
 	// size, resize and remove are nil for instant fleets, which have no group in the cloud.
 	size   func() int
@@ -97,7 +99,7 @@ func weight(m cloudtest.Machine) int {
 }
 
 func (r *run) addPool(k kind, index, size int) *pool {
-	p := &pool{kind: k, name: fmt.Sprint(k, index)}
+	p := &pool{kind: k, name: fmt.Sprint(k, index), key: fmt.Sprint("pool_", k, index)}
 	map[kind]func(p *pool, index, size int){mig: r.addMIG, instant: r.addInstantFleets, maintain: r.addMaintainFleet, asg: r.addASG}[k](p, index, size)
 	return p
 }
@@ -122,6 +124,7 @@ func (r *run) addMIG(p *pool, index, size int) {
 		p.zones, p.keys = []string{config.Zone}, "zone="+config.Zone
 	}
 	p.rebalances = config.Shape == "EVEN" && !config.NoRedistribution || r.falseShape && config.Shape == "ANY"
+	p.spot, p.picksZones = config.Template.Spot, config.Shape == "ANY" || config.Shape == "BALANCED"
 	p.keys += " project=acme mig_name=" + p.name
 	r.note("%+v", config)
 
@@ -239,7 +242,7 @@ func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 		PageSize: pick(r, 0, 0, r.mostDemand*3/4), ListLag: r.maybe(r.seconds(0, 45)), Fillers: fakeaws.FillerOrder(r.random.IntN(4)), EchoZone: flip(),
 		FleetListLag: r.maybe(r.seconds(0, 10)), HistoryLag: r.maybe(30 * time.Second), Modify: r.maybe(r.seconds(0, 5)),
 		SilentHistory: r.oneIn(6), NoErrorStatus: r.oneIn(6), TrueLastEvaluatedTime: flip(), OnlyTotalTarget: flip(), KeepTerminationPolicy: flip(),
-		ASGReaction: r.maybe(r.seconds(0, 5)), ASGPending: r.maybe(r.seconds(0, 10)), BareActivityMessages: flip(),
+		ASGReaction: r.maybe(r.seconds(0, int(slowestReaction.Seconds()))), ASGPending: r.maybe(r.seconds(0, 10)), BareActivityMessages: flip(),
 		ProtectAnyState: flip(), ScaleInSparesPending: flip(), DecrementByOne: flip(),
 		RefuseRepeatedTermination: flip(), RefuseSuspendedTermination: flip(), FulfilledCountsFlagged: !r.oneIn(8),
 		FleetInProgress: r.maybe(r.seconds(0, 10)), InProgressAsEntry: flip(),
@@ -250,7 +253,7 @@ func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 	if r.slowListing {
 		aws.ListLag = r.seconds(25, 45)
 	}
-	r.decrementByOne = aws.DecrementByOne
+	r.decrementByOne, r.stuckInDryZones = aws.DecrementByOne, gce.PinnedSlots && gce.BlindPlacement
 	fakegce.In(r.world).SetBehavior(gce)
 	fakeaws.In(r.world).SetBehavior(aws)
 	return gce, aws

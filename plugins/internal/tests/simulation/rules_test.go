@@ -3,6 +3,8 @@ package simulation
 import (
 	"strings"
 	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
 // watch is what the checks remember of the agents.
@@ -45,7 +47,11 @@ func (r *run) checkWrite(a *agent, c call) (answered func()) {
 	for _, g := range r.groups {
 		writes = append(writes, r.noteWrite(g))
 	}
+	sent := time.Now()
 	return func() {
+		if c.ends {
+			r.harm.noteCrossing(time.Since(sent))
+		}
 		r.checkRules()
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -55,11 +61,13 @@ func (r *run) checkWrite(a *agent, c call) (answered func()) {
 	}
 }
 
-// checkWriter lets the writer change only after the last one died, or lost the ledger.
+// checkWriter lets the writer change only after the last one died or lost the
+// ledger, or has been silent for a lease's term since an edit of its policy.
 func (r *run) checkWriter(a *agent) {
 	last, since := r.watch.writer, time.Since(r.watch.wroteAt)+noticeTime
 	r.watch.writer, r.watch.wroteAt = a, time.Now()
-	if last != nil && last != a && !last.down.within(since) && !r.ledgerChanged.within(since) && (r.stateDir != "" || !r.nomadFaults.within(since)) {
+	handedOver := since > noticeTime+ledger.LeaseTerm && r.policyEdited.within(since)
+	if last != nil && last != a && !handedOver && !last.down.within(since) && !r.ledgerChanged.within(since) && (r.stateDir != "" || !r.nomadFaults.within(since)) {
 		r.broke("two agents write to one group: agent %d, and agent %d %s before", a.number, last.number, since-noticeTime)
 	}
 }

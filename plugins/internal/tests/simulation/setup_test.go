@@ -62,6 +62,8 @@ type layout struct {
 	long           bool
 	mostDemand     int
 	decrementByOne bool
+	// stuckInDryZones is set if a MIG that should try its other zones never does.
+	stuckInDryZones bool
 }
 
 // group is a policy and its pools.
@@ -109,12 +111,13 @@ func (r *run) setUp() {
 	r.note("built around %s: Nomad %s %v %+v", focusOf(r.seed).name, version, block, delays)
 	gce, aws := r.setBehaviors()
 
-	if r.onePool {
+	switch {
+	case r.onePool:
 		r.addGroup(class, 1)
-	} else if !r.oneGroup && r.oneIn(8) {
+	case !r.oneGroup && r.oneIn(8):
 		r.addGroup("first", 1)
 		r.addGroup("second", 1)
-	} else {
+	default:
 		r.addGroup(class, max(r.leastPools, pick(r, 1, 1, 2, 2, 3)))
 	}
 	if slices.ContainsFunc(r.pools(), func(p *pool) bool { return p.kind == mig }) {
@@ -169,7 +172,7 @@ func (r *run) addGroup(name string, pools int) {
 		}
 		p := r.addPool(k, len(r.pools()), size)
 		p.group = g
-		g.policy.Target["pool_"+p.name] = p.line(r.between(1, 2))
+		g.policy.Target[p.key] = p.line(r.between(1, 2))
 		g.pools = append(g.pools, p)
 	}
 }
@@ -200,7 +203,7 @@ func (r *run) addChecks() {
 	metric, config := func() float64 { return float64(r.wanted()) }, keys{"mode": "pass-through"}
 	// A utilisation cannot start a cluster from nothing.
 	if r.machines().working() > 0 && r.oneIn(3) {
-		config = keys{"mode": "target-value", "target": "100"}
+		config = keys{"mode": "target-value", "target": "100", "threshold": "0.001"}
 		// The thousandth keeps a rounding error from asking for one more.
 		metric = func() float64 { return 100 * (float64(r.wanted()) - 0.001) / float64(max(1, r.machines().working())) }
 	}

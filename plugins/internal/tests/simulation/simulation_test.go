@@ -87,6 +87,7 @@ type run struct {
 	callFaults, nomadFaults, refusals period
 	// ledgerChanged is when the ledger was last lost or altered behind the agents' backs.
 	ledgerChanged moment
+	policyEdited  moment
 
 	// mu guards agents, watch, and what the checks remember in groups and pools.
 	mu     sync.Mutex

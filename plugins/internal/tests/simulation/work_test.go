@@ -17,6 +17,8 @@ type harm struct {
 	run *run
 	// resized is when an operator last set a pool's size.
 	resized moment
+	// crossed is when a termination last crossed with a change to an Auto Scaling group.
+	crossed moment
 
 	// mu is never held during a call into the world, which calls Errorf.
 	mu sync.Mutex
@@ -33,8 +35,12 @@ type sentCall struct {
 	readAt time.Time
 }
 
-// lastLookTakes is the time of a few calls to a Nomad that is well.
-const lastLookTakes = 10 * maxLatency
+const (
+	// lastLookTakes is the time of a few calls to a Nomad that is well.
+	lastLookTakes = 10 * maxLatency
+	// slowestReaction is the longest that an Auto Scaling group takes to notice anything.
+	slowestReaction = 5 * time.Second
+)
 
 func newHarm(r *run) *harm {
 	return &harm{run: r, returned: map[string]time.Time{}, reclaimed: map[string]time.Time{}}
@@ -68,7 +74,17 @@ func (h *harm) unavoidable(message string) bool {
 	// A size that is set from a reading older than the operator's can lower it.
 	bySize := strings.Contains(message, "resize") || strings.Contains(message, "rebalanc") || strings.Contains(message, "Rebalance") ||
 		strings.Contains(message, "termination policy") || strings.Contains(message, "On-Demand ratio")
-	return bySize && h.resized.within(noticeTime)
+	return bySize && (h.resized.within(noticeTime) || strings.Contains(message, "unbalanced by Terminate") && h.crossed.within(2*noticeTime))
+}
+
+// noteCrossing follows a termination that took so long. No read before it can have
+// shown a machine that started meanwhile, or the loss of one that AWS had yet to notice.
+func (h *harm) noteCrossing(took time.Duration) {
+	for _, p := range h.run.pools() {
+		if p.kind == asg && (p.started.within(took+lastLookTakes) || p.reclaimed.within(took+slowestReaction)) {
+			h.crossed.mark()
+		}
+	}
 }
 
 // endedAsReclaimed reports whether a termination has lately crossed with the
@@ -89,6 +105,7 @@ func (h *harm) reclaim(m machine) {
 	h.mu.Lock()
 	h.reclaimed[m.name()] = time.Now()
 	h.mu.Unlock()
+	m.pool.reclaimed.mark()
 	m.pool.preempt(m.Machine)
 }
 

@@ -33,7 +33,7 @@ func (l *freedList) sorted() []inventory.Freed {
 func (hs *Holds) endFreedQuotas(now time.Time, freed freedList) {
 	for _, h := range hs.own {
 		// A machine that the quota itself killed has freed nothing.
-		if h.Active(now) && freed.relieves(h) && !hs.diesAtLaunch[hs.inventory.Pool(h.Pool)] {
+		if h.Active(now) && freed.relieves(h) && hs.diedAtLaunch[hs.inventory.Pool(h.Pool)].IsZero() {
 			h.Until = now
 		}
 	}

@@ -39,8 +39,9 @@ type Holds struct {
 	own list
 	// refusedAt is when a request of ours last failed.
 	refusedAt time.Time
-	// diesAtLaunch has the pools in which a launch is no proof that they work.
-	diesAtLaunch map[*inventory.Pool]bool
+	// diedAtLaunch is when a machine last did so, in each pool in which a launch is
+	// therefore no proof that it works.
+	diedAtLaunch map[*inventory.Pool]time.Time
 	shared       sharedHolds
 	freed        freedList
 	proofs       proofs
@@ -52,7 +53,7 @@ type Holds struct {
 
 // New returns no holds. jitter gives numbers in [0, 1).
 func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) *Holds {
-	return &Holds{diesAtLaunch: map[*inventory.Pool]bool{}, proofs: newProofs(), inventory: v, events: events, jitter: jitter}
+	return &Holds{diedAtLaunch: map[*inventory.Pool]time.Time{}, proofs: newProofs(), inventory: v, events: events, jitter: jitter}
 }
 
 // Restore takes over the holds of an earlier process.
@@ -78,10 +79,17 @@ func (hs *Holds) Published() (own []refusal.Hold, freed []inventory.Freed) {
 // Any reports whether there is an unresolved refusal, the group's or another's.
 func (hs *Holds) Any() bool { return len(hs.own)+len(hs.shared) > 0 }
 
-// Forget drops the holds of a pool that has left the policy.
-func (hs *Holds) Forget(p *inventory.Pool) {
-	hs.own = slices.DeleteFunc(hs.own, func(h *refusal.Hold) bool { return h.Pool == p.Name })
-	delete(hs.diesAtLaunch, p)
+// FollowPools takes a policy's new pools, before the inventory does. A hold
+// goes with a pool that is renamed, and ends with one that has left.
+func (hs *Holds) FollowPools(pools []inventory.PoolConfig) {
+	hs.own = slices.DeleteFunc(hs.own, func(h *refusal.Hold) bool {
+		id := hs.inventory.Pool(h.Pool).ID
+		i := slices.IndexFunc(pools, func(p inventory.PoolConfig) bool { return p.ID == id })
+		if i >= 0 {
+			h.Pool = pools[i].Name
+		}
+		return i < 0
+	})
 }
 
 // Note takes in what a reading or a write has shown.
@@ -93,7 +101,7 @@ func (hs *Holds) Note(now time.Time, r inventory.Report) {
 		hs.refusedAt = now // Its share is for the pools that work.
 	}
 	if r.DiedAtLaunch {
-		hs.diesAtLaunch[r.Pool] = true
+		hs.diedAtLaunch[r.Pool] = now
 	}
 	for _, failure := range r.Failures {
 		// A pool that does not exist says so at every reading, without being asked.
@@ -182,14 +190,17 @@ func (hs *Holds) Resolve(now time.Time) {
 		return now.Sub(h.Until) > memory+unknownFor
 	})
 	hs.endFreedQuotas(now, hs.freed)
-	maps.DeleteFunc(hs.diesAtLaunch, func(p *inventory.Pool, _ bool) bool { return len(hs.own.of(p)) == 0 })
+	maps.DeleteFunc(hs.diedAtLaunch, func(p *inventory.Pool, at time.Time) bool {
+		// A pool that goes on failing in another way must be probed again.
+		return len(hs.own.of(p)) == 0 || now.Sub(at) > 2*hs.Config.Backoff.Max
+	})
 }
 
 // disproved reports whether a request made after the refusal was filled whole.
 // A partly filled one is what a quota looks like, and resets nothing.
 func disproved(hs *Holds, h *refusal.Hold) bool {
 	refused := hs.inventory.Pool(h.Pool)
-	mustJoin := neverJoined(h) || hs.diesAtLaunch[refused]
+	mustJoin := neverJoined(h) || !hs.diedAtLaunch[refused].IsZero()
 	proves := func(m *inventory.Member) bool {
 		return m.State == provider.Running && m.AskedAt.After(h.At) && h.Scope.Covers(m.Offering) &&
 			(m.Joined || !mustJoin) && !hs.proofs.narrows(m)

@@ -152,3 +152,16 @@ func TestAStoredHoldLastsNoLongerThanItsSetting(t *testing.T) {
 	g.Restore(g.Now, []refusal.Hold{{Refusal: quota, Pool: "p", Since: tomorrow, At: tomorrow, Until: tomorrow.Add(time.Hour)}})
 	assert.Equal(t, backoff.Max, g.NextOpening(g.Now))
 }
+
+func TestAMachineThatOnceDiedAtLaunchDoesNotEndTheProbesForGood(t *testing.T) {
+	g := start()
+	g.Note(g.Now, inventory.Report{Pool: g.pool, DiedAtLaunch: true})
+	g.refuse("a", refusal.Refusal{Class: refusal.Config})
+	assert.Nil(t, g.NextProbe(g.Now, 5))
+	for range 3 {
+		g.Read(backoff.Max)
+		g.refuse("a", refusal.Refusal{Class: refusal.Config})
+		g.Resolve(g.Now)
+	}
+	assert.NotNil(t, g.NextProbe(g.Now, 5))
+}

@@ -169,7 +169,7 @@ func (hs *Holds) NextProbe(now time.Time, goal int) (next *inventory.Probe) {
 
 func mayProbe(now time.Time, hs *Holds, p *inventory.Pool, a inventory.Access, goal int) bool {
 	// A machine that starts and is of no use is paid for, and proves nothing.
-	paid := hs.diesAtLaunch[p] || slices.ContainsFunc(hs.own.of(p), neverJoined)
+	paid := !hs.diedAtLaunch[p].IsZero() || slices.ContainsFunc(hs.own.of(p), neverJoined)
 	refusedWhole := p.Seen.Sized && (a.ClosedBy == nil || slices.ContainsFunc(hs.own.of(p), func(h *refusal.Hold) bool { return h.Active(now) }))
 	t := p.Tally()
 	return !paid && !refusedWhole && t.Trying+t.Parked == 0 && p.RoomUnderCap(goal) > 0

@@ -24,6 +24,12 @@ type Markets struct {
 // Market is where the machine runs, by the cloud's word or its node's, or empty.
 func (m *Member) Market() refusal.Market { return cmp.Or(m.Offering.Market, m.nodeMarket) }
 
+// AwaitsMarket reports whether a new machine's node has yet to say which market
+// it is in. Until then any removal may be the one that upsets the split.
+func AwaitsMarket(p *Pool) bool {
+	return slices.ContainsFunc(p.Members, func(m *Member) bool { return m.Market() == "" && m.expected && m.Standing() != Gone })
+}
+
 // MarketsOf weighs some of a pool's members, for a pool of the given size. Those
 // of no known market are taken to be where the cloud would have put them.
 func MarketsOf(p *Pool, members []*Member, size int) Markets {

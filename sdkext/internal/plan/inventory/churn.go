@@ -46,12 +46,14 @@ func (c *Churn) arrived(now time.Time, members []*Member) {
 	}
 }
 
+// beyondSize makes no allowance for a Surge, which a cloud whose figures lag may
+// show for a moment just as a machine arrives.
 func (c *Churn) beyondSize() bool {
 	p, present := c.pool, 0
 	for _, units := range p.ZoneSlots() {
 		present += units
 	}
-	return p.Seen.Sized && present > p.Writes.Last.sizeAfter(p.Size.Units)+p.Seen.Surge
+	return p.Seen.Sized && present > p.Writes.Last.sizeAfter(p.Size.Units)
 }
 
 // trimmed notes that machines of the pool have been terminated. A trim that
@@ -60,7 +62,7 @@ func (c *Churn) trimmed(now time.Time) {
 	if len(c.unasked) == 0 || !c.until.IsZero() {
 		return
 	}
-	if zoneGap(c.pool, nil) >= c.gap {
+	if c.pool.Seen.Surge == 0 && zoneGap(c.pool, nil) >= c.gap {
 		c.trims, c.lastTrim = c.trims+1, now
 	}
 	c.unasked = nil

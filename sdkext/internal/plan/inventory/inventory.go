@@ -44,7 +44,7 @@ func (v *Inventory) Configure(pools []PoolConfig, launchTimeout time.Duration) (
 	dropped, v.Pools, v.launchTimeout = v.Pools, nil, launchTimeout
 	for _, config := range pools {
 		p := newPool(v)
-		if i := slices.IndexFunc(dropped, func(p *Pool) bool { return p.ID == config.ID && p.Name == config.Name }); i >= 0 {
+		if i := slices.IndexFunc(dropped, func(p *Pool) bool { return p.ID == config.ID }); i >= 0 {
 			p = dropped[i]
 			dropped = slices.Delete(dropped, i, i+1)
 		}

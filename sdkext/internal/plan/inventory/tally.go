@@ -81,11 +81,12 @@ func (p *Pool) Tally() Tally {
 		if m.State != provider.Requested && m.State != provider.Refused {
 			t.Machines += m.Weight
 		}
-		if s == Running && m.Node != nil {
+		switch {
+		case s == Running && m.Node != nil:
 			t.Joined += m.Weight
-		} else if s == Running && m.expected {
+		case s == Running && m.expected:
 			t.Expected += m.Weight
-		} else if s == Uncounted && m.Unusable != "" && !m.node.replaced {
+		case s == Uncounted && m.Unusable != "" && !m.node.replaced:
 			staying += m.Weight
 		}
 	}

@@ -57,7 +57,10 @@ func (ws *Writes) shown() bool {
 		// Only its reply shows a launch, and there is no size to show a removal.
 		return w.Request == nil && !ws.membersRemain()
 	}
-	return !ws.membersRemain() && (size == w.To || size != w.From)
+	// Beside machines launched ahead a termination leaves the size as it is. Waiting
+	// for it to fall would keep them from being taken in.
+	launchedAhead := len(w.Members) > 0 && ws.pool.Seen.LaunchesAhead && ws.pool.Tally().Machines > size
+	return !ws.membersRemain() && (size == w.To || size != w.From || launchedAhead)
 }
 
 func (ws *Writes) membersRemain() bool {

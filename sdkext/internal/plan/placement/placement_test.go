@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory/inventorytest"
@@ -93,6 +95,59 @@ func TestCordonedMachinesUseUpNoneOfAScaleInOfAPoolWithASplit(t *testing.T) {
 	g.Member("p3").Unusable = inventory.Cordoned
 	ranking := placement.Ranking{NodeIDs: []string{"p1", "p2", "p3", "p4"}, Idle: []string{"p3"}, TakeCordoned: true}
 	assert.Equal(t, "p3 p1", inventorytest.IDs(placement.Victims(situation(g, 2), placement.Ranked(slices.Collect(g.Members), ranking), 1)))
+}
+
+// mixed is a pool that keeps two zones even and half of its machines on-demand.
+// Each letter of markets is a member's: o, s, or ? if its node has yet to say.
+func mixed(members, markets string) *inventorytest.Group {
+	p := rebalancing(members)
+	p.Seen.Split, p.Seen.LaunchesAhead = &provider.Split{Market: refusal.OnDemand, Percent: 50}, true
+	g := inventorytest.New(p)
+	for i, letter := range markets {
+		g.Seen["p"].Members[i].Offering.Market = map[rune]refusal.Market{'o': refusal.OnDemand, 's': refusal.Spot}[letter]
+	}
+	g.Read(0)
+	return g
+}
+
+func TestATerminationKeepsZonesAndMarketsWhereverItStops(t *testing.T) {
+	for name, c := range map[string]struct{ members, markets, want string }{
+		"spot goes first from an even number":          {"joined@a joined@a joined@b joined@b", "osos", "p2 p3 p4 p1"},
+		"the fullest zone runs out of the next market": {"joined@a joined@a joined@a joined@b joined@b", "ssooo", "p3 p1 p4 p2 p5"},
+		"a new machine's market is unknown":            {"joined@a joined@a joined@b starting@b", "oso?", ""},
+	} {
+		g := mixed(c.members, c.markets)
+		joined := slices.DeleteFunc(slices.Collect(g.Members), func(m *inventory.Member) bool { return m.Node == nil })
+		var got string
+		if r := placement.Reduce(g.Pools[0], joined, 0); r != nil {
+			got = inventorytest.IDs(r.Members)
+		}
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestNothingIsEndedWhileALaunchMayUpsetTheBalance(t *testing.T) {
+	g := mixed("joined@a joined@a joined@b joined@b", "osos")
+	g.Seen["p"].Size++
+	g.Read(time.Second)
+	assert.Nil(t, placement.Reduce(g.Pools[0], slices.Collect(g.Members), 0))
+}
+
+func TestWhatIsLaunchedAheadBesideATerminationIsTakenIn(t *testing.T) {
+	p := rebalancing("joined@a joined@a joined@a joined@a joined@a")
+	p.Seen.LaunchesAhead = true
+	g := inventorytest.New(p)
+	r := placement.Reduce(g.Pools[0], []*inventory.Member{g.Member("p1")}, 0)
+	g.Pools[0].Writes.BeginReduction(g.Now, r)
+	g.Pools[0].Writes.EndReduction(g.Now, r, nil)
+
+	// The provider saw the new machines, and so left the size as it was.
+	g.Seen["p"].Members[0].State = provider.Leaving
+	g.Add("p", "starting@b starting@b")
+	g.Read(time.Second)
+	l := placement.TakeIn(g.Now, g.Pools[0])
+	require.NotNil(t, l)
+	assert.Equal(t, 6, l.Request.Size)
 }
 
 func TestWhichDrainsAreTakenBack(t *testing.T) {

@@ -12,6 +12,9 @@ import (
 // allows, earlier ones first, or failing that the unnamed requests. It may be nil.
 func Reduce(p *inventory.Pool, members []*inventory.Member, unnamed int) *inventory.Reduction {
 	t := p.Tally()
+	if p.Seen.LaunchesAhead && t.Unnamed > 0 && p.Requests.UnnamedStanding() != inventory.Parked {
+		members = nil // What is about to land may make another zone or market the fullest.
+	}
 	members = evenSet(p, withinUnits(members, t.Size-p.Seen.Min))
 	if p.Seen.LaunchesAhead && p.Seen.Split != nil {
 		members = keepingSplit(p, t.Size, members, inventory.Unlimited)

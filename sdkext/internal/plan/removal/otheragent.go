@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,9 @@ type OtherAgent struct {
 	// machines are those last seen under its drains, and until is when it is forgotten.
 	machines []string
 	until    time.Time
+	// ours has the time of each of our own marks, by node. A stale list can show a
+	// machine again after its removal is over.
+	ours map[string]time.Time
 }
 
 // Follow looks for its drains. One that is found is remembered for the given time.
@@ -26,9 +30,17 @@ func (o *OtherAgent) Follow(now time.Time, v *inventory.Inventory, memory time.D
 	if !v.Nomad.Readable || v.Nomad.Outdated {
 		return
 	}
+	maps.DeleteFunc(o.ours, func(id string, _ time.Time) bool { n := v.Nomad.Node(id); return n == nil || n.Down })
 	var machines []string
 	for m := range v.Members {
-		if n := m.Node; n != nil && n.Mark != nil && !n.Mark.Keep && !n.Eligible && !m.Followed {
+		switch n := m.Node; {
+		case n == nil || n.Mark == nil || n.Mark.Keep || n.Eligible:
+		case m.Followed:
+			if o.ours == nil {
+				o.ours = map[string]time.Time{}
+			}
+			o.ours[n.ID] = n.Mark.At
+		case !n.Mark.At.Equal(o.ours[n.ID]):
 			machines = append(machines, m.ID)
 		}
 	}

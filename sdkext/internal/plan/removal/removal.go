@@ -147,7 +147,7 @@ func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bo
 	case p != nil && (!p.Readable() || p.Size.Outdated):
 		r.waitingSince = now
 	case m == nil:
-		r.followAbsent(now, n)
+		r.followAbsent(now, n, p != nil)
 	case m.State == provider.Leaving:
 		r.state = terminating
 	case p.Writes.Last.Removes(m.ID):
@@ -208,17 +208,20 @@ func (r *removal) waited(now time.Time) time.Duration {
 }
 
 // followAbsent handles a node whose machine the pool no longer lists. "Already
-// gone" is success, but a live node says that it is not gone.
-func (r *removal) followAbsent(now time.Time, n *inventory.Node) {
+// gone" is success, but a live node says that it is not gone. A pool that has left
+// the policy says nothing either way.
+func (r *removal) followAbsent(now time.Time, n *inventory.Node, poolRead bool) {
 	replaced := n.MachineID != "" && n.MachineID != r.mark.MachineID
 	switch {
 	case r.state == chosen && n.Mark == nil:
 		r.state = finished
-	case !replaced && (n.Down || !r.sentAt.IsZero() || r.state == terminating || r.state == gone):
+	case !replaced && (poolRead && (n.Down || !r.sentAt.IsZero()) || r.state == terminating || r.state == gone):
 		r.state = gone
 		if !r.drain.terms.Purge {
 			r.state = finished
 		}
+	case !replaced && n.Eligible:
+		r.state = finished
 	case replaced || r.waited(now) > strandedAfter:
 		r.group.events.Add(event.MachineLeftPool{NodeID: r.nodeID, Machine: r.mark.MemberID})
 		r.state = releasing

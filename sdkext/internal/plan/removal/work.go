@@ -84,6 +84,8 @@ type workload struct {
 	quietAt time.Time
 	// empty is set once nothing may be running. On a silent node it only stays so.
 	empty bool
+	// silent is set if the client was out of touch at the last inspection.
+	silent bool
 }
 
 type openAllocation struct {
@@ -110,6 +112,11 @@ func (w *workload) update(now time.Time, found Work, heard bool) {
 		found.JobStoppedAt = now
 	}
 	w.expectUnseen(found.JobStoppedAt)
+	if w.silent && heard && !w.empty {
+		// Only now does the client learn of the jobs that were purged meanwhile.
+		w.expectUnseen(now)
+	}
+	w.silent = !heard
 	found.Partial = found.Partial || w.Partial
 	w.Work = found
 

@@ -39,8 +39,11 @@ func TestWhenANodeIsEmpty(t *testing.T) {
 			{second: 100, found: one(Service, Stopping)},
 		},
 		"a silent node is not, whatever Nomad shows": {{second: 0, silent: true}, {second: 9999, silent: true}},
-		"an empty node falls silent":                 {{second: 0, empty: true}, {second: 1, silent: true, empty: true}},
-		"system jobs are ignored":                    {{second: 0, found: one(System, Wanted), empty: true}},
+		"a silent node comes back, and hears what was purged meanwhile": {
+			{second: 0, silent: true}, {second: 100}, {second: 159}, {second: 160, empty: true},
+		},
+		"an empty node falls silent": {{second: 0, empty: true}, {second: 1, silent: true, empty: true}},
+		"system jobs are ignored":    {{second: 0, found: one(System, Wanted), empty: true}},
 		"a job was stopped just before": {
 			{second: 0, found: Work{JobStoppedAt: start.Add(-50 * time.Second)}},
 			{second: 9}, {second: 10, empty: true},
