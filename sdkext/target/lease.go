@@ -29,7 +29,12 @@ func (l *loop) start(ctx context.Context) (notReady string, retry time.Duration)
 	}
 	if !l.key.dryRun {
 		lease := l.plugin.leases.Lease(ctx, l.key.name)
-		l.contest = l.contested(lease)
+		before := l.contest
+		if l.contest = l.contested(lease); l.contest != before && l.contest != nil && l.group != nil && plan.SeesOtherAgent(l.group) {
+			// It drained while a lost ledger left two holders, and has now given way.
+			// Starting anew takes its removals over.
+			l.group, l.startingSince = nil, time.Now()
+		}
 		switch lease.State {
 		case ledger.HeldElsewhere:
 			// All that we know is going out of date. The holder's record will replace it.

@@ -26,3 +26,6 @@ func conditions(now time.Time, g *Group) []event.Condition {
 	}
 	return g.events.Conditions(now, all)
 }
+
+// SeesOtherAgent reports whether the group has lately seen drains that another agent began.
+func SeesOtherAgent(g *Group) bool { return len(g.otherAgent.Conditions()) > 0 }

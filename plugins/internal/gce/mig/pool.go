@@ -38,6 +38,7 @@ type pool struct {
 	waits map[string]*wait
 	log   errorLog
 
+	stuck stuckSlots
 	// pending is our last operation, until its effect shows.
 	pending *pending
 	// blind is set if the role may not read operations.
@@ -74,7 +75,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	for _, zone := range p.layout.zones {
 		seen.Offerings = append(seen.Offerings, p.offering(zone))
 	}
-	seen.Spreads = p.layout.even
+	seen.Spreads = p.layout.even || p.layout.balanced && p.stuck.again
 	if p.layout.rebalances {
 		seen.Rebalances = p.layout.zones
 	}

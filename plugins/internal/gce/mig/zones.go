@@ -22,6 +22,8 @@ type layout struct {
 	rebalances bool
 	// searches is set if a slot that fails in one zone is tried in the others.
 	searches bool
+	// balanced is set if it prefers the emptiest of the zones that have VMs to give.
+	balanced bool
 }
 
 // layoutOf takes Google's defaults, EVEN and PROACTIVE, for whatever is not stated.
@@ -42,6 +44,7 @@ func (p *pool) layoutOf(group *compute.InstanceGroupManager) layout {
 	l.even = !oneOf(policy.TargetShape, "BALANCED", "ANY", "ANY_SINGLE_ZONE")
 	l.rebalances = l.even && (group.UpdatePolicy == nil || group.UpdatePolicy.InstanceRedistributionType != "NONE")
 	l.searches = oneOf(policy.TargetShape, "BALANCED", "ANY") && !stateful(group)
+	l.balanced = policy.TargetShape == "BALANCED"
 	return l
 }
 
@@ -79,10 +82,35 @@ func (p *pool) allowSearch(members []provider.Member) {
 		}
 	}
 	p.searches = searches
+	p.stuck.follow(searches, len(dry) < len(p.layout.zones))
 	if len(dry) < len(p.layout.zones) {
 		for _, m := range searching {
 			m.State = provider.Requested
 		}
+	}
+}
+
+// stuckSlots notices a group that sends one slot after another to a dry zone and
+// leaves it there. Only a slot that stays parked then sends the next elsewhere.
+type stuckSlots struct {
+	// first is when a slot was first found stuck, and last when one last was.
+	first, last time.Time
+	again       bool
+}
+
+func (st *stuckSlots) follow(searches map[string]*search, someZoneUntried bool) {
+	if st.again = false; time.Since(st.last) > 5*searchTime {
+		st.first = time.Time{}
+	}
+	for _, s := range searches {
+		// A short launch_timeout may withdraw the slot before its time is up.
+		if len(s.visited) > 1 || time.Since(s.movedAt) < searchTime/2 {
+			continue
+		}
+		if st.last = time.Now(); st.first.IsZero() {
+			st.first = st.last
+		}
+		st.again = st.again || someZoneUntried && s.movedAt.After(st.first)
 	}
 }
 

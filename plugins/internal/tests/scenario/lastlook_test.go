@@ -278,3 +278,17 @@ func TestNomadsDenialOfALastLookIsNotTakenForTheClouds(t *testing.T) {
 		assert.Empty(s, s.Log.Lines("class=permission"))
 	})
 }
+
+func TestWorkThatIsPlacedAndPurgedAsTheDrainBeginsGetsItsTimeToStop(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 2, Node: cloudtest.NodeConfig{Idle: true}})
+		victim := s.nomad.Nodes()[0]
+		s.world.Inject(cloudtest.Fault{Op: "node.drain", Times: 1, Before: func(cloudtest.Call) {
+			s.nomad.Place(victim.ID, cloudtest.Alloc{KillTimeout: 40 * time.Second})
+			s.nomad.PurgeJobs(victim.ID)
+		}})
+		s.run(zonal(oldestFirst))
+		s.demand.set(1)
+		s.settles(1, 3*time.Minute)
+	})
+}

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -174,5 +175,18 @@ func TestASwitchToDryRunEndsARemovalOfManyCalls(t *testing.T) {
 		running.Rename(func(p *virtual.Policy) { p.Target["dry-run"] = "true" })
 		s.wait(2 * time.Minute)
 		assert.LessOrEqual(s, s.calls(terminate), 2)
+	})
+}
+
+func TestDrainsBegunWhileALostLedgerLeftTwoHoldersAreFinished(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 6})
+		s.run(zonal(nil))
+		s.wait(time.Minute + 6*time.Second)
+		require.NoError(s, os.RemoveAll(s.Block()["state_dir"]))
+		s.standby().run(checked(zonal(nil), virtual.Check{Strategy: "pass-through", Metric: func() float64 { return noData }}))
+		s.demand.set(3)
+		s.settles(3, 5*time.Minute)
+		assert.NotEmpty(s, s.Log.Lines("holds the lease"))
 	})
 }

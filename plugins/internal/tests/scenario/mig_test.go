@@ -82,6 +82,17 @@ func TestAGroupThatTriesOtherZonesIsNotWaitedForInVain(t *testing.T) {
 	}
 }
 
+func TestABalancedGroupThatNeverLeavesADryZoneGrowsRoundIt(t *testing.T) {
+	play(t, func(s *setup) {
+		s.gce.SetBehavior(fakegce.Behavior{BlindPlacement: true, PinnedSlots: true})
+		s.addMIG(fakegce.MIGConfig{Zones: threeZones, Shape: "BALANCED"})
+		s.gce.SetStock(zoneB, machineType, false, 0)
+		s.run(regional(nil))
+		s.demand.set(6)
+		s.settles(6, 15*time.Minute)
+	})
+}
+
 func TestAnOnDemandRefusalHoldsNeitherReservedNorFlexStartVMs(t *testing.T) {
 	for kind, template := range map[string]fakegce.InstanceTemplate{"reserved": {Reservation: "r"}, "flex-start": {FlexStart: true}} {
 		for cause, trouble := range map[string]func(*setup){

@@ -33,7 +33,7 @@ func (r *run) stockOut() {
 	hasStock := func(other *pool) bool {
 		dry := slices.DeleteFunc(slices.Clone(other.zones), func(zone string) bool { return !slices.Contains(zones, zone) })
 		shares := other.kind == mig && p.kind == mig && other.spot == p.spot && len(dry) > 0
-		return other != p && (!shares || len(dry) < len(other.zones) && (!other.picksZones || !r.stuckInDryZones))
+		return other != p && (!shares || len(dry) < len(other.zones) && (!other.fillsOneZone || !r.stuckInDryZones))
 	}
 	if slices.ContainsFunc(r.pools(), hasStock) {
 		r.endLast(end)

@@ -41,9 +41,9 @@ type pool struct {
 	types                               []string
 	owns                                func(cloudtest.Machine) bool
 	weighted, rebalances, splitsMarkets bool
-	// spot and picksZones are set for MIGs only.
-	spot, picksZones bool
-	deleted          atomic.Bool
+	// spot and fillsOneZone are set for MIGs only.
+	spot, fillsOneZone bool
+	deleted            atomic.Bool
 
 	// size, resize and remove are nil for instant fleets, which have no group in the cloud.
 	size   func() int
@@ -124,7 +124,7 @@ func (r *run) addMIG(p *pool, index, size int) {
 		p.zones, p.keys = []string{config.Zone}, "zone="+config.Zone
 	}
 	p.rebalances = config.Shape == "EVEN" && !config.NoRedistribution || r.falseShape && config.Shape == "ANY"
-	p.spot, p.picksZones = config.Template.Spot, config.Shape == "ANY" || config.Shape == "BALANCED"
+	p.spot, p.fillsOneZone = config.Template.Spot, config.Shape == "ANY"
 	p.keys += " project=acme mig_name=" + p.name
 	r.note("%+v", config)
 

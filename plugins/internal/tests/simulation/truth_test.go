@@ -14,7 +14,7 @@ type machine struct {
 	cloudtest.Machine
 	// node is zero if there is none.
 	node fakenomad.Node
-	// pool is nil for a machine of no pool.
+	// pool is nil for a machine of no pool, or one that has outlived its own.
 	pool *pool
 }
 
@@ -36,7 +36,7 @@ func (r *run) machines() machines {
 	for i, m := range running {
 		all[i].Machine = m
 		all[i].node, _ = r.nomad.Node(m.NodeID)
-		if at := slices.IndexFunc(pools, func(p *pool) bool { return p.owns(m) }); at >= 0 {
+		if at := slices.IndexFunc(pools, func(p *pool) bool { return p.owns(m) && !p.deleted.Load() }); at >= 0 {
 			all[i].pool = pools[at]
 		}
 	}

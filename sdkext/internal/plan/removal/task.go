@@ -42,7 +42,8 @@ type Task struct {
 	Mark inventory.Mark
 	// Deadline is for Drain, and zero for none.
 	Deadline time.Duration
-	// First makes Inspect fill in all of Work, whatever it finds.
+	// First makes Inspect fill in all of Work, whatever it finds. It is set until
+	// one has run under the drain, since work can be placed and purged up to then.
 	First bool
 
 	Work Work
@@ -60,7 +61,7 @@ func (rs *Removals) Tasks(now time.Time) (tasks []*Task) {
 		if action, due := r.action(now); due && r.calls.Due(now) {
 			tasks = append(tasks, &Task{
 				Action: action, NodeID: r.nodeID, Mark: r.mark, removal: r,
-				Deadline: r.drain.deadline(), First: !r.drain.work.inspected(),
+				Deadline: r.drain.deadline(), First: !r.drain.checked,
 			})
 		}
 	}

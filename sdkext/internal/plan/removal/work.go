@@ -94,8 +94,6 @@ type openAllocation struct {
 	overAt time.Time
 }
 
-func (w *workload) inspected() bool { return w.open != nil }
-
 // expectUnseen allows for tasks that began to stop, out of our sight, by that time.
 func (w *workload) expectUnseen(since time.Time) {
 	if until := since.Add(unseenStop); until.After(w.quietAt) {
@@ -105,7 +103,7 @@ func (w *workload) expectUnseen(since time.Time) {
 
 // update takes in an inspection. heard is set if the node's client is in touch.
 func (w *workload) update(now time.Time, found Work, heard bool) {
-	if !w.inspected() {
+	if w.open == nil {
 		w.open = map[string]*openAllocation{}
 	}
 	if found.JobStoppedAt.After(now) {
