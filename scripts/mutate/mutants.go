@@ -9,6 +9,7 @@ type mutant struct {
 }
 
 const (
+	whenEmpty   = "w.empty = over && (heard || w.empty)"
 	killedWork  = "was killed undrained"
 	overshot    = "launched past"
 	staleDemand = "launched past present demand"
@@ -24,11 +25,11 @@ var mutants = []mutant{
 	},
 	{
 		"Take lost allocations for ended",
-		"sdkext/internal/nodes/work.go", "return removal.Lost", "return removal.Ended", killedWork,
+		planner + "removal/work.go", whenEmpty, whenEmpty + " || w.Has(Lost, Service, Batch) && !w.runs(true)", killedWork,
 	},
 	{
 		"Give the tasks of a purged job no time to stop",
-		planner + "removal/work.go", "a.overAt = now.Add(clientLag + a.stopsWithin)", "return true", killedWork,
+		planner + "removal/work.go", whenEmpty, whenEmpty + " || heard && len(w.Allocations) == 0", killedWork,
 	},
 	{
 		"Give batch work a deadline that nobody set",
