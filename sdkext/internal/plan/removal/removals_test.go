@@ -125,3 +125,14 @@ func TestAnotherProcessFinishesADrain(t *testing.T) {
 	s.run(90 * time.Second)
 	assert.Equal(t, "p1", s.ending())
 }
+
+func TestAReleaseThatACrashCutShortIsFinishedThoughTheNodeIsDown(t *testing.T) {
+	s := begin(inventory.DrainTerms{})
+	s.run(2 * inventory.PollInterval)
+	n := s.Node("p1")
+	n.Mark.Keep, n.Ready, n.Down = true, false, true
+	s.Read(time.Second)
+	s.restart(inventory.DrainTerms{})
+	s.run(inventory.PollInterval)
+	assert.True(t, n.Eligible)
+}

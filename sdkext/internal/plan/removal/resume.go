@@ -52,7 +52,7 @@ func resumed(now time.Time, rs *Removals, n inventory.Node) *removal {
 		r.drain.since = n.DrainStarted
 	}
 	switch {
-	case n.Mark.Keep && !n.Draining && (n.Down || !n.Mark.WasEligible || now.Sub(n.Mark.At).Abs() > releaseMemory):
+	case n.Mark.Keep && !n.Draining && (!n.Mark.WasEligible || now.Sub(n.Mark.At).Abs() > releaseMemory):
 		return nil
 	case n.Mark.Keep:
 		r.state = releasing
