@@ -33,6 +33,7 @@ type sentCall struct {
 	call
 	// readAt is the earliest that the reading of Nomad before it can have begun.
 	readAt time.Time
+	sentAt time.Time
 }
 
 const (
@@ -92,7 +93,7 @@ func (h *harm) noteCrossing(took time.Duration) {
 func (h *harm) endedAsReclaimed() bool {
 	for name, at := range h.reclaimed {
 		if time.Since(at) < noticeTime && slices.ContainsFunc(h.endings, func(c sentCall) bool {
-			return strings.Contains(c.body, name) && c.readAt.Sub(at).Abs() < slowestEffect
+			return strings.Contains(c.body, name) && c.sentAt.Sub(at).Abs() < slowestEffect
 		}) {
 			return true
 		}
@@ -116,7 +117,7 @@ func (h *harm) noteEnding(c call) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.endings = append(h.endings, sentCall{c, time.Now().Add(-takes)})
+	h.endings = append(h.endings, sentCall{c, time.Now().Add(-takes), time.Now()})
 }
 
 func (h *harm) backAtWork(m machine, at time.Time) {
