@@ -74,7 +74,8 @@ type Group struct {
 	Blocked *refusal.Hold `json:"blocked,omitempty"`
 	Freed   []Freed       `json:"freed,omitempty"`
 	// Conditions are what an operator should know of, besides the holds.
-	Conditions []Condition `json:"conditions,omitempty"`
+	Conditions  []Condition `json:"conditions,omitempty"`
+	Replacement Replacement `json:"replacement,omitzero"`
 
 	// Checkpoint is for the target's successor alone.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
@@ -86,6 +87,21 @@ type Group struct {
 
 // Shortfall is the part of the goal that is neither there nor credibly on its way.
 func (g *Group) Shortfall() int { return max(0, g.Goal-g.Count) }
+
+// Replacement is how far a group has come with replacing machines. Its figures
+// are machines, whatever their weight.
+type Replacement struct {
+	// Outdated differ from what their pool would launch now, or are beyond its max.
+	// They are counted whether or not the policy replaces them.
+	Outdated int `json:"outdated,omitempty"`
+	// Due are still to be replaced, for any reason that the policy has.
+	Due int `json:"due,omitempty"`
+	// Underway are being replaced within the budget, and Interrupted on a notice.
+	Underway    int `json:"underway,omitempty"`
+	Interrupted int `json:"interrupted,omitempty"`
+	// Waiting is what the present step waits for, such as "the replacements to join".
+	Waiting string `json:"waiting,omitempty"`
+}
 
 // Pool is one of a group's pools.
 type Pool struct {

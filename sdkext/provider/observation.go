@@ -64,6 +64,9 @@ type Observation struct {
 	// LaunchesAhead is set if the cloud evens out its zones and its Split by first
 	// launching past Size, and ends a machine only if it is still past it later.
 	LaunchesAhead bool
+	// ReplacesInterrupted is set if the cloud launches a replacement by itself as
+	// soon as it has decided to end a machine, and not only once that has ended.
+	ReplacesInterrupted bool
 	// ZonedRequests is set if every request is a member with a zone, and counts
 	// towards that balance whether it is filled or not.
 	ZonedRequests bool
@@ -141,10 +144,18 @@ type Member struct {
 	OldDefinition bool
 	// Keep marks a member that must not be removed.
 	Keep bool
-	// Created is needed only in a pool that is Tagged. A machine without it is
-	// never counted on the strength of its tags.
+	// Created is when the machine was launched. Without it a machine is as old as
+	// its node, and is never counted on the strength of its tags.
 	Created time.Time
 	// Former marks a machine of a pool that the group no longer has. It is the
 	// first to leave.
 	Former bool
+	// Outdated says, in a few fixed words, how a running machine differs from what
+	// the pool would launch now. It is empty if it does not, or that is unknown.
+	Outdated string
+	// Interrupted marks a member whose machine the cloud has begun to take back.
+	Interrupted bool
+	// AwaitsDrain marks a Leaving machine that the cloud keeps running until a
+	// Postponer lets it go.
+	AwaitsDrain bool
 }

@@ -141,6 +141,9 @@ type Query struct {
 	Since time.Time
 	// Held is set while the pool has a hold that a new Revision would end.
 	Held bool
+	// Outdated is set if outdated machines are to be replaced. The provider may then
+	// make further calls to find them, and Revision must change with the template.
+	Outdated bool
 	// Memo is that of the pool's last observation.
 	Memo string
 	// Pools are the IDs of all the group's pools, least preferred first.
