@@ -52,6 +52,8 @@ type NodeConfig struct {
 	JoinAfter time.Duration
 	// NoCloudAttributes makes it join as if its fingerprint had failed.
 	NoCloudAttributes bool
+	// BrokenDriver makes it join with its task driver unhealthy, so that it is given no work.
+	BrokenDriver bool
 	// DrainOnShutdown, if set, is the deadline of the drain that the client
 	// gives itself when it or its machine is shut down.
 	DrainOnShutdown time.Duration
@@ -69,6 +71,8 @@ type Alloc struct {
 	MemoryMB int
 	// RunFor ends the allocation by itself after this long. Zero means never.
 	RunFor time.Duration
+	// StartAfter is how long it stays pending.
+	StartAfter time.Duration
 	// KillTimeout is how long its tasks take to stop, instead of Delays.AllocStop.
 	KillTimeout time.Duration
 	// NeverStops makes it run on after it is told to stop.

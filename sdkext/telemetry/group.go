@@ -45,6 +45,8 @@ type pool struct {
 	readAt          time.Time
 	shifted, drains int
 	causes          map[cause]*history
+	// replaced is by reason.
+	replaced map[string]int
 }
 
 type cause struct{ class, code string }
@@ -102,6 +104,11 @@ func (r *Recorder) Drained(group Group, pool string) {
 	r.update(func() { r.group(group).pool(pool).drains++ })
 }
 
+// Replaced counts a machine of the pool. reason is one of a few fixed words.
+func (r *Recorder) Replaced(group Group, pool, reason string) {
+	r.update(func() { r.group(group).pool(pool).replaced[reason]++ })
+}
+
 // group and pool start the age of a read at once, so that it also grows for
 // what has never been readable.
 func (r *Recorder) group(name Group) *group {
@@ -113,7 +120,7 @@ func (r *Recorder) group(name Group) *group {
 
 func (g *group) pool(name string) *pool {
 	if g.pools[name] == nil {
-		g.pools[name] = &pool{readAt: time.Now(), causes: map[cause]*history{}}
+		g.pools[name] = &pool{readAt: time.Now(), causes: map[cause]*history{}, replaced: map[string]int{}}
 	}
 	return g.pools[name]
 }
@@ -156,6 +163,10 @@ func (g *group) emit(name string, emit emitter) {
 		emit(nomadReadAge, now.Sub(g.nomadReadAt).Seconds(), name)
 	}
 	emitConditions(name, r.Conditions, emit)
+	emit(outdated, float64(r.Replacement.Outdated), name)
+	emit(replacementsDue, float64(r.Replacement.Due), name)
+	emit(replacementsUnderway, float64(r.Replacement.Underway), name)
+	emit(interrupted, float64(r.Replacement.Interrupted), name)
 
 	for _, state := range r.Pools {
 		p := g.pool(state.Name)
@@ -171,6 +182,9 @@ func (g *group) emit(name string, emit emitter) {
 		emitPool(poolReadAge, now.Sub(p.readAt).Seconds())
 		emitPool(shifted, float64(p.shifted))
 		emitPool(drains, float64(p.drains))
+		for reason, count := range p.replaced {
+			emitPool(replacements, float64(count), reason)
+		}
 		p.emitRefusals(now, state.Name, r.Holds, emitPool)
 	}
 }

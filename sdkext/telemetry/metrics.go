@@ -14,6 +14,9 @@ var (
 	up       = gauge("up", nil, "1 while the plugin runs.")
 	apiCalls = counter("api_calls_total", []string{"service", "outcome"}, "HTTP requests made.")
 
+	noticed         = counter("notices_total", []string{"kind"}, "Notices read from the cloud's queue.")
+	noticesReadable = gauge("notices_readable", nil, "1 if the last read of the queue of notices worked.")
+
 	policyActive = gauge("policy_active", byGroup, "1 while the agent evaluates the group's policy.")
 	ready        = gauge("ready", byGroup, "1 if the target tells the agent that the group is ready.")
 	blocked      = gauge("blocked", byGroup, "1 while every pool of the group is held.")
@@ -22,6 +25,12 @@ var (
 	nomadReadAge = gauge("nomad_read_age_seconds", byGroup, "Time since Nomad's nodes were last read.")
 	conditions   = gauge("conditions", []string{"group", "pool", "kind"}, "Machines that a standing condition concerns, and at least 1.")
 	rejected     = gauge("policy_rejected", byGroup, "1 if the target cannot use the policy's target block.")
+
+	outdated             = gauge("outdated", byGroup, "Machines that differ from what their pool would launch now.")
+	replacementsDue      = gauge("replacements_due", byGroup, "Machines that are still to be replaced.")
+	replacementsUnderway = gauge("replacements_underway", byGroup, "Machines that are being replaced within the budget.")
+	interrupted          = gauge("interrupted", byGroup, "Machines that the cloud is taking back.")
+	replacements         = counter("replacements_total", []string{"group", "pool", "reason"}, "Machines replaced.")
 
 	counted     = gauge("counted", byPool, "Capacity that exists or is credibly on its way.")
 	running     = gauge("running", byPool, "Capacity that runs.")

@@ -72,6 +72,7 @@ type Recorder struct {
 	rejected map[Group]rejection
 	checked  map[string]*checked
 	demand   demand
+	notices  notices
 	calls    map[callKey]int
 	// timings has a queue for each statsd sink, by key.
 	timings map[string]chan timing
@@ -110,7 +111,7 @@ func (r *Recorder) Configure(block map[string]string) {
 		clear(r.groups)
 		clear(r.rejected)
 		clear(r.checked)
-		r.demand = demand{}
+		r.demand, r.notices = demand{}, notices{}
 	}
 }
 
@@ -155,6 +156,7 @@ func (r *Recorder) samples() []sample {
 	}
 	r.emitRejected(emit)
 	r.demand.emit(emit)
+	r.notices.emit(emit)
 	r.forgetSilentChecks()
 	for name, c := range r.checked {
 		c.emit(name, emit)

@@ -27,7 +27,7 @@ func (a *alloc) batch() bool  { return a.Type == api.JobTypeBatch || a.Type == a
 
 // current reports whether the servers have yet to see the allocation's end.
 func (a *alloc) current() bool {
-	return !a.deleted && (a.client == api.AllocClientStatusRunning || a.client == api.AllocClientStatusUnknown)
+	return !a.deleted && a.client != api.AllocClientStatusComplete && a.client != api.AllocClientStatusLost
 }
 
 // wanted reports whether the servers still mean the allocation to run.
@@ -127,6 +127,14 @@ func (s *Nomad) placeFor(j *job, n *node, spec cloudtest.Alloc) *alloc {
 	n.allocs = append(n.allocs, a)
 	s.allocs[a.id] = a
 	j.allocs, j.summaryIndex = append(j.allocs, a), a.modifyIndex
+	if a.StartAfter > 0 {
+		a.client = api.AllocClientStatusPending
+		s.w.At(s.w.Now().Add(a.StartAfter), func() {
+			if a.client == api.AllocClientStatusPending && !a.deleted && n.heard() {
+				s.setClientStatus(a, api.AllocClientStatusRunning)
+			}
+		})
+	}
 	if a.RunFor > 0 {
 		s.w.At(s.w.Now().Add(a.RunFor), func() { s.exit(a) })
 	}

@@ -46,8 +46,11 @@ func (s *Nomad) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) 
 		return call("allocations.list", ""), s.listAllocations
 	case read && kind == "jobs":
 		return call("jobs.list", ""), s.listJobs
+	case read && kind == "job" && strings.HasSuffix(rest, "/summary"):
+		id = strings.TrimSuffix(rest, "/summary")
+		return call("job.summary", id), s.onJob(id, s.jobSummary)
 	case read && kind == "job":
-		return call("job.info", rest), func(r *cloudtest.Request) cloudtest.Response { return s.jobInfo(r, rest) }
+		return call("job.info", rest), s.onJob(rest, s.jobInfo)
 	case read && kind == "deployments":
 		return call("deployments.list", ""), s.listDeployments
 	case read && kind == "evaluations":
@@ -126,7 +129,7 @@ func (s *Nomad) listNodes(r *cloudtest.Request) cloudtest.Response {
 				ID: n.id, Name: n.name, Address: n.host.address, Version: string(s.version),
 				Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
 				Status: n.status, SchedulingEligibility: eligibility(n.eligible),
-				Drain: n.drain != nil, LastDrain: n.lastDrain,
+				Drain: n.drain != nil, LastDrain: n.lastDrain, Drivers: n.drivers(),
 				CreateIndex: n.createIndex, ModifyIndex: n.modifyIndex,
 			}
 			if resources {
@@ -143,8 +146,7 @@ func (s *Nomad) listNodes(r *cloudtest.Request) cloudtest.Response {
 func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 	return s.query(r, n.modifyIndex, func() any {
 		return &api.Node{
-			ID: n.id, Name: n.name, Attributes: n.attributes,
-			Drivers:    map[string]*api.DriverInfo{driver: {Detected: true, Healthy: true}},
+			ID: n.id, Name: n.name, Attributes: n.attributes, Drivers: n.drivers(),
 			Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
 			Status: n.status, SchedulingEligibility: eligibility(n.eligible),
 			Drain: n.drain != nil, DrainStrategy: n.drain, LastDrain: n.lastDrain, Events: n.events,
@@ -152,6 +154,10 @@ func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 			CreateIndex: n.createIndex, ModifyIndex: n.modifyIndex,
 		}
 	})
+}
+
+func (n *node) drivers() map[string]*api.DriverInfo {
+	return map[string]*api.DriverInfo{driver: {Detected: true, Healthy: !n.config.BrokenDriver}}
 }
 
 func eligibility(eligible bool) string {

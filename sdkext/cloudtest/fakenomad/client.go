@@ -35,6 +35,7 @@ func (s *Nomad) Reconnect(nodeID string) {
 	if n := s.forgotten[nodeID]; n != nil {
 		delete(s.forgotten, nodeID)
 		n.eligible, n.drain, n.lastDrain, n.events = true, nil, nil, nil
+		s.addEvent(n, "Cluster", "Node registered")
 		n.createIndex = s.nextIndex()
 		s.nodes[nodeID] = n
 	}

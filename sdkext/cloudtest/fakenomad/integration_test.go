@@ -5,6 +5,7 @@ package fakenomad_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"syscall"
 	"testing"
@@ -72,6 +73,7 @@ func TestIntegrationNomadDrainsAsTheFakeDoes(t *testing.T) {
 	t.Parallel()
 	o := startOriginal(t, testbed.StartNomad(t))
 	t.Run("an allocation moves the index of the list", o.index)
+	t.Run("a node tells of its drivers and its age, and a job of its allocations", o.facts)
 	t.Run("a deadline stops batch work", o.deadline)
 	t.Run("a purge hides tasks", o.purge)
 	t.Run("a shutdown replaces the metadata", o.shutdown)
@@ -89,6 +91,23 @@ func (o *original) index(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func (o *original) facts(t *testing.T) {
+	nodes, _, err := o.Admin.Nodes().List(nil)
+	require.NoError(t, err)
+	require.Contains(t, nodes[0].Drivers, "raw_exec")
+	assert.True(t, nodes[0].Drivers["raw_exec"].Detected && nodes[0].Drivers["raw_exec"].Healthy)
+	node, _, err := o.Admin.Nodes().Info(o.id, nil)
+	require.NoError(t, err)
+	assert.Equal(t, "Cluster: Node registered", node.Events[0].Subsystem+": "+node.Events[0].Message)
+	assert.WithinDuration(t, time.Now(), node.Events[0].Timestamp, 10*time.Minute)
+
+	summary, _, err := o.Admin.Jobs().Summary("index-1", nil)
+	require.NoError(t, err)
+	assert.Equal(t, []api.TaskGroupSummary{{Running: 1}}, slices.Collect(maps.Values(summary.Summary)))
+	_, _, err = o.Admin.Jobs().Summary("absent", nil)
+	assert.ErrorContains(t, err, "404")
 }
 
 func (o *original) deadline(t *testing.T) {

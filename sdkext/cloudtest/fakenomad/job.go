@@ -34,6 +34,8 @@ type Job struct {
 	Class, Datacenter string
 	// RunFor ends each allocation by itself after this long. Zero means never.
 	RunFor time.Duration
+	// StartAfter is how long each allocation stays pending.
+	StartAfter time.Duration
 	// ProgressDeadline is how long a new service waits for its next placement
 	// before it stops asking. Zero means for ever.
 	ProgressDeadline time.Duration
@@ -104,7 +106,7 @@ func (s *Nomad) StopJob(id string) {
 func (s *Nomad) JobStatus(id string) (status JobStatus) {
 	s.withJob(id, func(j *job) {
 		summary := j.summary()
-		status = JobStatus{Queued: summary.Queued, Running: summary.Running, Complete: summary.Complete, Evicted: j.evicted}
+		status = JobStatus{Queued: summary.Queued, Running: summary.Running + summary.Unknown, Complete: summary.Complete, Evicted: j.evicted}
 	})
 	return status
 }
@@ -142,6 +144,12 @@ func (j *job) summary() api.TaskGroupSummary {
 			summary.Complete++
 		case api.AllocClientStatusLost:
 			summary.Lost++
+		case api.AllocClientStatusUnknown:
+			summary.Unknown++
+		case api.AllocClientStatusPending:
+			if a.current() {
+				summary.Starting++
+			}
 		default:
 			if a.current() {
 				summary.Running++

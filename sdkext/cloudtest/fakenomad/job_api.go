@@ -34,10 +34,7 @@ func (s *Nomad) listJobs(r *cloudtest.Request) cloudtest.Response {
 			return api.JobListStub{
 				ID: j.ID, ParentID: j.parent(), Name: j.ID, Namespace: j.Namespace, Type: j.Type, Priority: 50, Stop: j.stopped,
 				Status: j.status(), ModifyIndex: j.modifyIndex, JobModifyIndex: j.modifyIndex,
-				JobSummary: &api.JobSummary{
-					JobID: j.ID, Namespace: j.Namespace, ModifyIndex: j.summaryIndex,
-					Summary: map[string]api.TaskGroupSummary{taskGroup: j.summary()},
-				},
+				JobSummary: j.wireSummary(),
 			}
 		},
 	})
@@ -50,11 +47,28 @@ func (j *job) parent() string {
 	return ""
 }
 
-func (s *Nomad) jobInfo(r *cloudtest.Request, id string) cloudtest.Response {
-	j := s.scheduler.byID[id]
-	if j == nil || j.Namespace != cmp.Or(r.Query.Get("namespace"), api.DefaultNamespace) {
-		return cloudtest.TextResponse(http.StatusNotFound, "job not found")
+func (j *job) wireSummary() *api.JobSummary {
+	return &api.JobSummary{
+		JobID: j.ID, Namespace: j.Namespace, ModifyIndex: j.summaryIndex,
+		Summary: map[string]api.TaskGroupSummary{taskGroup: j.summary()},
 	}
+}
+
+func (s *Nomad) onJob(id string, h func(*cloudtest.Request, *job) cloudtest.Response) cloudtest.Handler {
+	return func(r *cloudtest.Request) cloudtest.Response {
+		j := s.scheduler.byID[id]
+		if j == nil || j.Namespace != cmp.Or(r.Query.Get("namespace"), api.DefaultNamespace) {
+			return cloudtest.TextResponse(http.StatusNotFound, "job not found")
+		}
+		return h(r, j)
+	}
+}
+
+func (s *Nomad) jobSummary(r *cloudtest.Request, j *job) cloudtest.Response {
+	return s.query(r, max(j.summaryIndex, j.modifyIndex), func() any { return j.wireSummary() })
+}
+
+func (s *Nomad) jobInfo(r *cloudtest.Request, j *job) cloudtest.Response {
 	resources := &api.Resources{CPU: &j.CPU, MemoryMB: &j.MemoryMB}
 	if j.GPUs > 0 {
 		resources.Devices = []*api.RequestedDevice{{Name: "nvidia/gpu", Count: new(uint64(j.GPUs))}}

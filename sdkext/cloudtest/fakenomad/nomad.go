@@ -18,7 +18,7 @@ const Service cloudtest.Service = "nomad"
 // Nomad is the fake Nomad server. Its operations, for [cloudtest.Fault] and [cloudtest.Match], are
 // "nodes.list", "node.info", "node.allocations", "node.drain",
 // "node.eligibility", "node.purge", "allocation.info", "allocations.list",
-// "jobs.list", "job.info", "deployments.list", "evaluations.list", "variables.list",
+// "jobs.list", "job.info", "job.summary", "deployments.list", "evaluations.list", "variables.list",
 // "variable.get", "variable.put", "variable.delete", "acl" and "policies.list".
 // Reads support blocking queries.
 //
@@ -212,7 +212,7 @@ func (s *Nomad) touch(n *node) {
 func (s *Nomad) register(h *host, name string, cfg cloudtest.NodeConfig, attributes map[string]string, initializeFor time.Duration) *node {
 	cfg.Datacenter, cfg.Pool = cmp.Or(cfg.Datacenter, "dc1"), cmp.Or(cfg.Pool, "default")
 	cfg.CPU, cfg.MemoryMB = cmp.Or(cfg.CPU, 4000), cmp.Or(cfg.MemoryMB, 8192)
-	if cfg.Idle {
+	if cfg.Idle || cfg.BrokenDriver {
 		cfg.Work = nil
 	} else if cfg.Work == nil {
 		cfg.Work = []cloudtest.Alloc{{}}
@@ -223,6 +223,7 @@ func (s *Nomad) register(h *host, name string, cfg cloudtest.NodeConfig, attribu
 	}
 	maps.Copy(n.attributes, cfg.Attributes)
 	maps.Copy(n.attributes, attributes)
+	s.addEvent(n, "Cluster", "Node registered")
 	s.touch(n)
 	n.createIndex, n.allocsIndex = n.modifyIndex, n.modifyIndex
 	s.nodes[n.id], h.nodes = n, append(h.nodes, n)

@@ -106,11 +106,11 @@ func (s *Nomad) placeMissing(j *job, nodes []*node) (queued int) {
 }
 
 func (j *job) alloc() cloudtest.Alloc {
-	return cloudtest.Alloc{Type: j.Type, CPU: j.CPU, MemoryMB: j.MemoryMB, RunFor: j.RunFor}
+	return cloudtest.Alloc{Type: j.Type, CPU: j.CPU, MemoryMB: j.MemoryMB, RunFor: j.RunFor, StartAfter: j.StartAfter}
 }
 
 func (j *job) mayRunOn(n *node) bool {
-	return j.CSIVolume == "" && (j.Class == "" || j.Class == n.config.Class) &&
+	return j.CSIVolume == "" && !n.config.BrokenDriver && (j.Class == "" || j.Class == n.config.Class) &&
 		(j.Datacenter == "" || j.Datacenter == n.config.Datacenter) && n.config.Pool == api.NodePoolDefault
 }
 
