@@ -99,6 +99,8 @@ type ClusterNode interface {
 	Work() int
 	// Drained reports whether it is ineligible after a complete drain.
 	Drained() bool
+	// ShutDown tells its client that the machine is about to stop.
+	ShutDown()
 	// Disconnect stops its heartbeats.
 	Disconnect()
 }

@@ -58,6 +58,8 @@ func (c *Compute) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler
 		return call("resize", true), c.onGroup(path, (*MIG).resize)
 	case "POST instanceGroupManagers/deleteInstances":
 		return call("deleteInstances", true), c.onGroup(path, (*MIG).deleteInstances)
+	case "POST instanceGroupManagers/recreateInstances":
+		return call("recreateInstances", true), c.onGroup(path, (*MIG).recreateInstances)
 	case "GET operations":
 		return call("operations.get", false), func(r *cloudtest.Request) cloudtest.Response { return c.readOperation(r, path, false) }
 	case "POST operations/wait":

@@ -18,7 +18,7 @@ const (
 
 // Compute is the fake Compute Engine API. Its operations, for [cloudtest.Fault] and
 // [cloudtest.Match], are "get", "listManagedInstances", "listErrors", "resize",
-// "deleteInstances", "operations.get", "operations.wait", "autoscalers.get",
+// "deleteInstances", "recreateInstances", "operations.get", "operations.wait", "autoscalers.get",
 // "instanceTemplates.get" and "machineTypes.get". [ServiceOAuth] has "token", at
 // /token, which also exchanges federated ones, and "generateAccessToken", under
 // /iamcredentials/.
@@ -54,6 +54,9 @@ type Behavior struct {
 	// ReadLag lets a group and its instances read as they were up to this
 	// long ago, even after a write.
 	ReadLag time.Duration
+
+	// SilentNotice lists a preempted VM as RUNNING until its notice is over.
+	SilentNotice bool
 
 	// ErrorsOnlyInListErrors leaves lastAttempt empty.
 	ErrorsOnlyInListErrors bool

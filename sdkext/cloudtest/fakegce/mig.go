@@ -59,6 +59,9 @@ type MIG struct {
 	zones               []string
 	template            *gceTemplate
 	targetSize          int
+	canary              gceCanary
+	// nodes is what the VMs of a template become, where that is not config.Node.
+	nodes map[*gceTemplate]cloudtest.NodeConfig
 
 	// slots is in order of creation, and may hold slots that are gone.
 	slots        []*gceSlot
@@ -94,7 +97,7 @@ func (c *Compute) AddMIG(cfg MIGConfig) *MIG {
 	c.w.Lock()
 	defer c.w.Unlock()
 	cfg.Shape = cmp.Or(cfg.Shape, "EVEN")
-	g := &MIG{c: c, w: c.w, config: cfg, targetSize: cfg.Size, byName: map[string]*gceSlot{}}
+	g := &MIG{c: c, w: c.w, config: cfg, targetSize: cfg.Size, byName: map[string]*gceSlot{}, nodes: map[*gceTemplate]cloudtest.NodeConfig{}}
 	if (cfg.Zone == "") == (len(cfg.Zones) == 0) {
 		c.w.Failf("MIG %q needs either Zone or Zones", cfg.Name)
 	}
@@ -231,7 +234,7 @@ func (g *MIG) FailDeletions(e *InstanceError) {
 	g.deletionError = e
 }
 
-// FailNextOperation makes one resize or delete be accepted, and then end with
+// FailNextOperation makes one resize, delete or recreation be accepted, and then end with
 // this error and no effect. Calls queue up.
 func (g *MIG) FailNextOperation(code, message string) {
 	g.w.Lock()

@@ -69,7 +69,7 @@ func (g *MIG) addSlot(zone, targetStatus string) *gceSlot {
 		name = g.config.Name + "-" + strconv.FormatInt(fourCharacters+g.w.Rand().Int64N(fourCharacters), 36)[1:]
 	}
 	g.slotsCreated++
-	s := &gceSlot{name: name, zone: zone, order: g.slotsCreated, template: g.template, action: "CREATING", targetStatus: targetStatus}
+	s := &gceSlot{name: name, zone: zone, order: g.slotsCreated, template: g.nextTemplate(), action: "CREATING", targetStatus: targetStatus}
 	g.slots = append(g.slots, s)
 	g.byName[name] = s
 	return s
@@ -217,7 +217,7 @@ func (g *MIG) boot(s *gceSlot) {
 		})
 		return
 	}
-	s.machine = g.w.StartMachine(g.describe(s), g.config.Node)
+	s.machine = g.w.StartMachine(g.describe(s), g.nodeOf(s.template))
 	s.action = "VERIFYING"
 	g.step(s, g.config.Verify, func() {
 		s.action = "NONE"

@@ -59,7 +59,8 @@ type gceGroup struct {
 }
 
 type gceVersion struct {
-	InstanceTemplate string `json:"instanceTemplate"`
+	InstanceTemplate string         `json:"instanceTemplate"`
+	TargetSize       map[string]int `json:"targetSize,omitempty"`
 }
 
 type gceDistributionPolicy struct {
@@ -174,14 +175,17 @@ func (g *MIG) scopeURLs() (zone, region string) {
 func (g *MIG) wire() gceGroup {
 	out := gceGroup{
 		Kind: "compute#instanceGroupManager", Name: g.config.Name, BaseInstanceName: g.config.Name, SelfLink: gceURL(g.path),
-		InstanceTemplate: gceURL(g.template.path), Versions: []gceVersion{{gceURL(g.template.path)}},
+		InstanceTemplate: gceURL(g.template.path), Versions: []gceVersion{{InstanceTemplate: gceURL(g.template.path)}},
 		TargetSize: g.targetSize, TargetStoppedSize: g.config.Stopped, TargetSuspendedSize: g.config.Suspended,
 		CurrentActions: maps.Clone(gceNoActions),
 	}
 	out.Zone, out.Region = g.scopeURLs()
 	g.wirePolicies(&out)
+	if c := g.canary; c.template != nil {
+		out.Versions = append(out.Versions, gceVersion{gceURL(c.template.path), map[string]int{"fixed": c.size, "calculated": c.size}})
+	}
 
-	out.Status.IsStable, out.Status.VersionTarget.IsReached = g.operationsRunning == 0, true
+	out.Status.IsStable, out.Status.VersionTarget.IsReached = g.operationsRunning == 0, !g.canaryIsShort()
 	settled := 0
 	for _, s := range g.listed() {
 		if s.action == "NONE" {
@@ -194,7 +198,7 @@ func (g *MIG) wire() gceGroup {
 		if s.action != "NONE" && !unnoticed || dead && g.c.behavior.DeadVMsUnstable {
 			out.Status.IsStable = false
 		}
-		if s.template != g.template {
+		if g.outdated(s) {
 			out.Status.VersionTarget.IsReached = false
 		}
 	}
@@ -243,7 +247,7 @@ func (g *MIG) wirePolicies(out *gceGroup) {
 func (g *MIG) wireSlot(s *gceSlot) gceManagedInstance {
 	out := gceManagedInstance{
 		Instance: gceURL(g.instancePath(s.zone, s.name)), Name: s.name, ID: s.id,
-		InstanceStatus: s.status, CurrentAction: s.action, Version: gceVersion{gceURL(s.template.path)},
+		InstanceStatus: s.status, CurrentAction: s.action, Version: gceVersion{InstanceTemplate: gceURL(s.template.path)},
 	}
 	if s.queued {
 		out.Instance = ""
@@ -271,7 +275,7 @@ func (g *MIG) wireError(e gceLoggedError) gceListedError {
 		if g.c.behavior.PartialErrorURLs {
 			url = "zones/" + e.zone + "/instances/" + e.instance
 		}
-		out.InstanceActionDetails = &gceActionDetails{e.action, url, gceVersion{gceURL(e.template.path)}}
+		out.InstanceActionDetails = &gceActionDetails{e.action, url, gceVersion{InstanceTemplate: gceURL(e.template.path)}}
 	}
 	return out
 }

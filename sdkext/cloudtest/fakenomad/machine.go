@@ -15,6 +15,7 @@ type host struct {
 	server             *Nomad
 	machineID, address string
 	nodes              []*node
+	shuttingDown       bool
 }
 
 func (s *Nomad) newHost(machineID string) *host {
@@ -43,9 +44,22 @@ func (h *host) Work() (count int) {
 	return count
 }
 
+func (h *host) drainsOnShutdown(n *node) bool {
+	return !h.shuttingDown && n.heard() && n.config.DrainOnShutdown > 0 && h.server.nodes[n.id] == n
+}
+
+func (h *host) ShutDown() {
+	for _, n := range h.nodes {
+		if h.drainsOnShutdown(n) {
+			h.server.drainForShutdown(n, n.config.DrainOnShutdown)
+		}
+	}
+	h.shuttingDown = true
+}
+
 func (h *host) Disconnect() {
 	for _, n := range h.nodes {
-		lastWord := n.heard() && n.config.DrainOnShutdown > 0 && h.server.nodes[n.id] == n
+		lastWord := h.drainsOnShutdown(n)
 		h.server.kill(n)
 		if lastWord {
 			h.server.drainForShutdown(n, n.config.DrainOnShutdown)

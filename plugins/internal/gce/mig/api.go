@@ -80,6 +80,17 @@ func (a api) deleteInstances(ctx context.Context, ids []string, token string) (*
 	return a.service.RegionInstanceGroupManagers.DeleteInstances(a.Project, a.Region, a.Name, body).RequestId(token).Context(ctx).Do()
 }
 
+// recreateInstances uses the group's present template, as applyUpdatesToInstances
+// does. Unlike that, it takes a request ID.
+func (a api) recreateInstances(ctx context.Context, ids []string, token string) (*compute.Operation, error) {
+	if a.zonal() {
+		body := &compute.InstanceGroupManagersRecreateInstancesRequest{Instances: ids}
+		return a.service.InstanceGroupManagers.RecreateInstances(a.Project, a.Zone, a.Name, body).RequestId(token).Context(ctx).Do()
+	}
+	body := &compute.RegionInstanceGroupManagersRecreateRequest{Instances: ids}
+	return a.service.RegionInstanceGroupManagers.RecreateInstances(a.Project, a.Region, a.Name, body).RequestId(token).Context(ctx).Do()
+}
+
 func (a api) operation(ctx context.Context, name string) (*compute.Operation, error) {
 	if a.zonal() {
 		return a.service.ZoneOperations.Get(a.Project, a.Zone, name).Context(ctx).Do()

@@ -2,6 +2,7 @@ package mig
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -18,7 +19,7 @@ const repairDelay = 2 * time.Minute
 func (p *pool) members(group *compute.InstanceGroupManager, instances []*compute.ManagedInstance) []provider.Member {
 	standby := group.TargetStoppedSize + group.TargetSuspendedSize
 	members := make([]provider.Member, 0, len(instances))
-	diedAt := map[string]time.Time{}
+	diedAt, lives := map[string]time.Time{}, make(map[string]life, len(instances))
 	for _, instance := range instances {
 		if instance.Instance == "" {
 			continue // A resize request has queued it.
@@ -33,9 +34,11 @@ func (p *pool) members(group *compute.InstanceGroupManager, instances []*compute
 				m.State, m.Park = provider.Starting, true
 			}
 		}
+		name := path.Base(m.ID)
+		lives[name] = p.followLife(p.lives[name], &m, group, instance)
 		members = append(members, m)
 	}
-	p.diedAt = diedAt
+	p.diedAt, p.lives = diedAt, lives
 	return members
 }
 
@@ -61,6 +64,7 @@ func (p *pool) member(group *compute.InstanceGroupManager, instance *compute.Man
 	case status == "RUNNING":
 		// Its lastAttempt may still hold the stock-out of an earlier try.
 		m.State, m.Keep = provider.Running, !oneOf(action, "NONE", "VERIFYING")
+		m.Outdated = outdated(group, instance)
 	case oneOf(action, "CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"):
 		p.describeSlot(&m, group, instance)
 	case action == "NONE":

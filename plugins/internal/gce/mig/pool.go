@@ -2,7 +2,6 @@ package mig
 
 import (
 	"context"
-	"path"
 	"reflect"
 	"slices"
 	"time"
@@ -34,6 +33,8 @@ type pool struct {
 	searches map[string]*search
 	// diedAt is when each VM that awaits its repair was first seen dead, by member ID.
 	diedAt map[string]time.Time
+	// lives is by the slot's name, since a repair may change its zone.
+	lives map[string]life
 	// waits follows each slot that is being filled or emptied, by member ID.
 	waits map[string]*wait
 	log   errorLog
@@ -63,7 +64,8 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 
 	p.layout = p.layoutOf(group)
 	// isStable may lag behind the counts of actions.
-	unchanged := seen.Size == p.last.Size && seen.Revision == p.last.Revision && reflect.DeepEqual(group.CurrentActions, p.group.CurrentActions)
+	unchanged := seen.Size == p.last.Size && seen.Revision == p.last.Revision && reached(group) == reached(&p.group) &&
+		reflect.DeepEqual(group.CurrentActions, p.group.CurrentActions)
 	if p.atRest && group.Status.IsStable && unchanged && !query.Fresh {
 		seen.Members = p.last.Members
 	} else if err := p.readMembers(ctx, group, query, &seen); err != nil {
@@ -98,16 +100,18 @@ func (p *pool) readMembers(ctx context.Context, group *compute.InstanceGroupMana
 	p.markOldRepairs(group, instances, seen)
 
 	// The two reads are not one snapshot, so the list must agree with the size.
-	p.atRest = group.Status.IsStable && len(seen.Members) == seen.Size &&
-		!slices.ContainsFunc(seen.Members, func(m provider.Member) bool { return m.State != provider.Running && m.State != provider.Stopped })
+	p.atRest = group.Status.IsStable && len(seen.Members) == seen.Size && !p.awaitsRecreation() &&
+		!slices.ContainsFunc(seen.Members, func(m provider.Member) bool {
+			return m.Interrupted || m.State != provider.Running && m.State != provider.Stopped
+		})
 	heedResizeRequest(instances, seen)
 	return nil
 }
 
 func revision(group *compute.InstanceGroupManager) string {
-	revision := path.Base(group.InstanceTemplate)
+	revision := templateName(group.InstanceTemplate)
 	for _, version := range group.Versions {
-		revision += " " + path.Base(version.InstanceTemplate)
+		revision += " " + templateName(version.InstanceTemplate)
 	}
 	return revision
 }

@@ -39,12 +39,16 @@ type fixture struct {
 }
 
 func withGroup(t *testing.T, config fakegce.MIGConfig, story func(f *fixture)) {
+	withDelays(t, cloudtest.Delays{}, config, story)
+}
+
+func withDelays(t *testing.T, delays cloudtest.Delays, config fakegce.MIGConfig, story func(f *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		config.Project, config.Name, config.Node.Idle = "acme", "workers", true
 		if config.Zones == nil {
 			config.Zone = zoneB
 		}
-		world := cloudtest.New(t, cloudtest.Config{})
+		world := cloudtest.New(t, cloudtest.Config{Delays: delays})
 		f := &fixture{T: t, Compute: fakegce.In(world), world: world, config: config}
 		f.mig = f.AddMIG(config)
 		f.connect(userKey)

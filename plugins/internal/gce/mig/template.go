@@ -60,7 +60,8 @@ func (p *pool) readTemplates(ctx context.Context, group *compute.InstanceGroupMa
 	p.current = soleTemplate(group)
 	used := map[string]bool{p.current: true}
 	for _, instance := range instances {
-		used[templateOf(group, instance)] = true
+		// Even in a group of mixed VMs, its own says whether a VM can be preempted.
+		used[templateOf(group, instance)], used[ownTemplate(instance)] = true, true
 	}
 	delete(used, "")
 	maps.DeleteFunc(p.templates, func(url string, _ *template) bool { return !used[url] })

@@ -17,6 +17,9 @@ import (
 // maxDeletes is the most instances that one call may name.
 const maxDeletes = 1000
 
+// sizeTellsNothing is the size of a pending operation that leaves it alone.
+const sizeTellsNothing = -1
+
 // pending is an operation that was accepted, and the size that it leads to.
 type pending struct {
 	operation *compute.Operation
@@ -39,11 +42,24 @@ func (p *pool) Withdraw(context.Context, provider.Removal) error { return errors
 
 // Terminate deletes VMs and empty slots alike, which lowers the group's size.
 func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
+	size := removal.Size + len(removal.Members)
+	return p.inConfirmedBatches(ctx, removal, func(members []provider.Member, whole bool, token string) error {
+		// What is left of the set may be uneven, and the group would even it out.
+		if p.layout.rebalances && !whole {
+			return refusal.List{{Class: refusal.Transient, Message: "a node was given work during the removal"}}
+		}
+		size -= len(members)
+		return p.deleteMembers(ctx, members, token, size)
+	})
+}
+
+// inConfirmedBatches calls end with what a last look leaves of each batch.
+func (p *pool) inConfirmedBatches(ctx context.Context, removal provider.Removal, end func(members []provider.Member, whole bool, token string) error) error {
 	fetched, err := p.tokens.renew(ctx)
 	if err != nil {
 		return p.refused(err)
 	}
-	token, size, looked := removal.Token, removal.Size+len(removal.Members), !fetched
+	token, looked := removal.Token, !fetched
 	for batch := range slices.Chunk(removal.Members, maxDeletes) {
 		members := batch
 		if !looked {
@@ -51,12 +67,7 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 				return err
 			}
 		}
-		// What is left of the set may be uneven, and the group would even it out.
-		if p.layout.rebalances && len(members) < len(batch) {
-			return refusal.List{{Class: refusal.Transient, Message: "a node was given work during the removal"}}
-		}
-		size -= len(members)
-		if err := p.deleteMembers(ctx, members, token, size); err != nil {
+		if err := end(members, len(members) == len(batch), token); err != nil {
 			return err
 		}
 		token, looked = uuid.NewString(), false
@@ -64,15 +75,19 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 	return nil
 }
 
-func (p *pool) deleteMembers(ctx context.Context, members []provider.Member, token string, size int) error {
-	if len(members) == 0 {
-		return nil
-	}
+func idsOf(members []provider.Member) []string {
 	ids := make([]string, len(members))
 	for i, m := range members {
 		ids[i] = m.ID
 	}
-	op, err := p.deleteInstances(ctx, ids, token)
+	return ids
+}
+
+func (p *pool) deleteMembers(ctx context.Context, members []provider.Member, token string, size int) error {
+	if len(members) == 0 {
+		return nil
+	}
+	op, err := p.deleteInstances(ctx, idsOf(members), token)
 	if err := p.accept(op, err, size); err != nil {
 		return refusedDeletion(refusal.From(err))
 	}
@@ -126,7 +141,7 @@ func (p *pool) followOperation(ctx context.Context, size int) refusal.List {
 	if op.Status == "DONE" || p.blind {
 		p.pending = nil
 	}
-	if strings.HasSuffix(op.OperationType, "deleteInstances") {
+	if strings.HasSuffix(op.OperationType, "deleteInstances") || strings.HasSuffix(op.OperationType, "recreateInstances") {
 		return refusedDeletion(p.operationErrors(op))
 	}
 	return p.operationErrors(op)
