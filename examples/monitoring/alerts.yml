@@ -151,17 +151,62 @@ groups:
           summary: "{{ $labels.group }} has had nodes that take no new work for 12 hours ({{ $labels.kind }})."
           description: "The plugin's status command names them."
 
+      - alert: CapacityRolloutStopped
+        expr: |
+          max by (job, driver, group) (
+            nomad_autoscaler_capacity_conditions{kind="rollout_stopped"}
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.group }} has stopped replacing its machines."
+          description: "The old ones work on. The plugin's status command gives the cause."
+
+      - alert: CapacityReplacementKept
+        expr: |
+          max by (job, driver, group) (
+            nomad_autoscaler_capacity_conditions{kind="replacement_kept"}
+          )
+        for: 12h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.group }} has kept machines for 12 hours that are due to be replaced."
+          description: "Their nodes have capacity_keep, or run the agent. The plugin's status command names them."
+
+      - alert: CapacityLooksPartitioned
+        expr: |
+          max by (job, driver, group) (
+            nomad_autoscaler_capacity_conditions{kind="looks_partitioned"}
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "Many nodes of {{ $labels.group }} went down together, and are not being replaced."
+          description: "Check the network to the servers. The machines stay until they return or you remove them."
+
       # Every other kind. Some last only a moment, so each is kept for five minutes.
       - alert: CapacityNotice
         expr: |
           max by (job, driver, group, kind) (
-            max_over_time(nomad_autoscaler_capacity_conditions{kind!~"other_agent|node_down|never_joined|unclaimed|left_behind|overshoot_capped|churn_capped|uneven_at_max|lease_held_elsewhere|cordoned|waiting_for_batch"}[5m])
+            max_over_time(nomad_autoscaler_capacity_conditions{kind!~"other_agent|node_down|never_joined|unclaimed|left_behind|overshoot_capped|churn_capped|uneven_at_max|lease_held_elsewhere|cordoned|waiting_for_batch|rollout_stopped|replacement_kept|looks_partitioned"}[5m])
           )
         labels:
           severity: info
         annotations:
           summary: "{{ $labels.group }} reports {{ $labels.kind }}."
           description: "The target is dealing with it. The plugin's status command says how."
+
+      - alert: CapacityNoticesUnreadable
+        expr: |
+          max by (job, driver) (nomad_autoscaler_capacity_notices_readable) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.driver }} cannot read its interruption queue."
+          description: "Scaling goes on, but interruptions come unannounced. The agent's log has the cause."
 
       - alert: CapacityPolicyRejected
         expr: |

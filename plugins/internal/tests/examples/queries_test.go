@@ -127,6 +127,9 @@ func scrape(t *testing.T) string {
 	}
 	r.Report(record, true)
 	r.Rejected(telemetry.Group{Name: "broken"}, 0)
+	r.Replaced(telemetry.Group{Name: "batch"}, "spot", "outdated")
+	r.Noticed("interruption")
+	r.NoticesReadable(true)
 	r.Decided(telemetry.Decision{Group: "batch"})
 	r.Answered(ledger.Need{Subject: "batch"}, time.Minute)
 	for _, class := range []refusal.Class{refusal.Quota, refusal.Config, refusal.Permission} {

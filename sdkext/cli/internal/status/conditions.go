@@ -57,4 +57,7 @@ func (p *page) condition(c condition, now time.Time) {
 	case unnamed > 0:
 		p.line("    machines: %d", unnamed)
 	}
+	if remedy := advice[c.Kind]; remedy != "" {
+		p.line("    to do: %s", remedy)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -21,6 +22,7 @@ const (
 	short      state = "short"
 	growing    state = "growing"
 	shrinking  state = "shrinking"
+	replacing  state = "replacing"
 	waiting    state = "waiting"
 	degraded   state = "degraded"
 	dryRun     state = "dry-run"
@@ -54,6 +56,8 @@ func diagnose(r *ledger.Group, g group, now time.Time) (state, string) {
 		return short, lack + shortCause(g, now)
 	case g.Joined < g.Count && g.Count <= g.Goal:
 		return growing, fmt.Sprintf("%d of %d have yet to join Nomad", g.Count-g.Joined, g.Count)
+	case g.beingReplaced() > 0 && missing <= 0 && g.Count <= g.Goal:
+		return replacing, plain.Count(g.beingReplaced(), "machine", "machines") + " being replaced"
 	case g.Draining > 0 || g.Count > g.Goal:
 		return shrinking, fmt.Sprintf("on its way down to %d, with %d draining", g.Goal, g.Draining)
 	case g.NotReady != "":

@@ -59,11 +59,12 @@ type group struct {
 	Wanted *int `json:"wanted"`
 	Goal   int  `json:"goal"`
 	counts
-	Shortfall  int         `json:"shortfall"`
-	NotReady   string      `json:"not_ready"`
-	Pools      []pool      `json:"pools"`
-	Holds      []hold      `json:"holds"`
-	Conditions []condition `json:"conditions"`
+	Shortfall   int         `json:"shortfall"`
+	NotReady    string      `json:"not_ready"`
+	Pools       []pool      `json:"pools"`
+	Holds       []hold      `json:"holds"`
+	Conditions  []condition `json:"conditions"`
+	Replacement replacement `json:"replacement"`
 	// Demand is nil unless a policy asks nomad-demand how many nodes the group needs.
 	Demand *demand `json:"demand"`
 }
@@ -91,7 +92,7 @@ type hold struct {
 func describe(r *ledger.Group, demands []*ledger.Demand, need *demand, location string, now time.Time) group {
 	g := group{
 		Name: r.Name, Driver: r.Driver, Ledger: location, Written: r.Written.UTC(), Goal: r.Goal,
-		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r), Demand: need,
+		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r), Demand: need, Replacement: replacementOf(r.Replacement),
 		counts: countsOf(r.Counts), Shortfall: r.Shortfall(), NotReady: redact.Hide(r.NotReady), Pools: []pool{}, Holds: []hold{},
 	}
 	for _, d := range demands {

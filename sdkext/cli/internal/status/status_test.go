@@ -79,6 +79,7 @@ batch: 8 short of the 12 that the strategy wants, and every pool is refused: quo
 			"other_demand": [],
 			"groups": [{
 				"name": "batch", "driver": "gce-mig", "dry_run": false, "lease_holder": "", "conditions": [], "demand": null,
+				"replacement": {"outdated": 0, "due": 0, "underway": 0, "interrupted": 0, "waiting": ""},
 				"ledger": "state", "written": "2000-01-01T00:00:00Z", "state": "blocked",
 				"reason": "8 short of the 12 that the strategy wants, and every pool is refused: quota QUOTA_EXCEEDED, next try in 45s",
 				"wanted": 12, "goal": 10, "shortfall": 6, "not_ready": "",

@@ -99,6 +99,7 @@ func (p *page) details(g group, now time.Time) {
 	if g.Demand != nil {
 		p.demand(*g.Demand)
 	}
+	p.replacement(g.Replacement)
 	for _, c := range g.Conditions {
 		p.condition(c, now)
 	}

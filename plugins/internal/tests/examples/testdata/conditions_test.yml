@@ -149,3 +149,66 @@ tests:
             exp_annotations:
               summary: spot cannot shrink, because nomad-demand cannot read all of Nomad.
               description: The agent's log has the cause. Check its connection, and that its token sees every namespace.
+
+  - name: rollout_stopped has an alert of its own
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="rollout_stopped"}
+        values: 1x11
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CapacityRolloutStopped}
+      - eval_time: 11m
+        alertname: CapacityRolloutStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: batch has stopped replacing its machines.
+              description: The old ones work on. The plugin's status command gives the cause.
+      - {eval_time: 1m, alertname: CapacityNotice}
+
+  - name: replacement_kept has an alert of its own
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="replacement_kept"}
+        values: 1x721
+    alert_rule_test:
+      - {eval_time: 719m, alertname: CapacityReplacementKept}
+      - eval_time: 721m
+        alertname: CapacityReplacementKept
+        exp_alerts:
+          - exp_labels: {severity: info, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: batch has kept machines for 12 hours that are due to be replaced.
+              description: Their nodes have capacity_keep, or run the agent. The plugin's status command names them.
+      - {eval_time: 1m, alertname: CapacityNotice}
+
+  - name: looks_partitioned has an alert of its own
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="looks_partitioned"}
+        values: 1x1
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CapacityLooksPartitioned
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch}
+            exp_annotations:
+              summary: Many nodes of batch went down together, and are not being replaced.
+              description: Check the network to the servers. The machines stay until they return or you remove them.
+      - {eval_time: 1m, alertname: CapacityNotice}
+
+  - name: a queue that stays unreadable warns, and one failed read does not
+    interval: 1m
+    input_series:
+      - series: nomad_autoscaler_capacity_notices_readable{job="a", driver="aws-asg"}
+        values: 0x10
+      - series: nomad_autoscaler_capacity_notices_readable{job="a", driver="aws-ec2-fleet"}
+        values: 1x4 0 0 1x4
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: CapacityNoticesUnreadable
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, driver: aws-asg}
+            exp_annotations:
+              summary: aws-asg cannot read its interruption queue.
+              description: Scaling goes on, but interruptions come unannounced. The agent's log has the cause.
