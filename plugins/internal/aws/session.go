@@ -1,6 +1,6 @@
 // Package aws holds what the two AWS drivers share and that needs the SDK:
 // credentials, calls and their failures. It imports neither the EC2 nor the
-// Auto Scaling client, so that each binary links only its own.
+// Auto Scaling client, so that each binary links only what it uses.
 package aws
 
 import (
@@ -62,6 +62,9 @@ func DefaultRegion() string {
 
 // Session is one identity in one account.
 type Session struct {
+	// Queue is where its notices arrive, if anywhere.
+	Queue catalog.Queue
+
 	identity catalog.Credentials
 	wrap     func(http.RoundTripper) http.RoundTripper
 	// home is the configuration of the agent's own region.
@@ -88,7 +91,7 @@ func WithConnect(driver provider.Driver, open func(*Session) provider.Cloud) pro
 // Connect prepares credentials, but fetches none.
 func Connect(env provider.Env) (*Session, error) {
 	block := env.Settings
-	s, region := &Session{identity: catalog.ParseCredentials(block), wrap: env.Wrap}, Region(block)
+	s, region := &Session{Queue: catalog.ParseQueue(block), identity: catalog.ParseCredentials(block), wrap: env.Wrap}, Region(block)
 	err := block.Err()
 	if err != nil {
 		return nil, err

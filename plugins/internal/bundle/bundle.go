@@ -20,6 +20,8 @@ func all() validate.Plugins {
 	return validate.Plugins{
 		Targets: []provider.Driver{gce.Driver, catalog.FleetDriver(regionFromEnvironment), catalog.ASGDriver(regionFromEnvironment)},
 		Others:  []validate.Plugin{capacityAware, nomadDemand},
+
+		CheckTargets: checkQueues,
 	}
 }
 

@@ -15,6 +15,8 @@ type Plugins struct {
 	// Targets need a Connect only for live checks.
 	Targets []provider.Driver
 	Others  []Plugin
+	// CheckTargets is optional. It is called last, for what spans target blocks.
+	CheckTargets func(*Setup)
 }
 
 // Plugin is a strategy or an APM, with the checks that are its own.
@@ -36,7 +38,8 @@ type Plugin struct {
 // With adds a target, in the place of any of the same name.
 func (ps Plugins) With(driver provider.Driver) Plugins {
 	others := slices.DeleteFunc(slices.Clone(ps.Targets), func(d provider.Driver) bool { return d.Name == driver.Name })
-	return Plugins{Targets: append(others, driver), Others: ps.Others}
+	ps.Targets = append(others, driver)
+	return ps
 }
 
 // Has reports whether the driver that an agent's block names is one of these.

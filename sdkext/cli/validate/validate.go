@@ -95,6 +95,9 @@ func check(files *agentfiles.Files, plugins Plugins) *Setup {
 			plugin.CheckTogether(v)
 		}
 	}
+	if plugins.CheckTargets != nil {
+		plugins.CheckTargets(v)
+	}
 	return v
 }
 

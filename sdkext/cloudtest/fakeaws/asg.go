@@ -38,6 +38,17 @@ type ASGConfig struct {
 	// LaunchHook and TerminateHook are how long lifecycle hooks keep an
 	// instance in Pending:Wait and Terminating:Wait.
 	LaunchHook, TerminateHook time.Duration
+	// Hook is a termination hook beside TerminateHook.
+	Hook ASGHook
+	// CapacityRebalance replaces Spot members that are at risk or warned.
+	CapacityRebalance bool
+	// TemplateVersion is "$Latest", "$Default", or empty for a number.
+	TemplateVersion string
+	// ImageParameter is that of its [LaunchTemplate], which is named as the group.
+	ImageParameter string
+	// ReuseOnScaleIn has the members that a scale-in picks wait for the hooks in
+	// the warm pool, which the group's own description leaves out.
+	ReuseOnScaleIn bool
 	// WarmPool is the size of a warm pool, which shows in the group's
 	// description and activities but is never drawn on.
 	WarmPool int
@@ -67,6 +78,8 @@ type ASG struct {
 	status   string
 	template *ec2TemplateVersion
 	zones    []*asgZone
+	// lostZones have been taken out of the group, and may still have members.
+	lostZones []*asgZone
 	// lightest and heaviest are the extremes of its types' weights.
 	lightest, heaviest int
 	propagated         map[string]bool
@@ -95,6 +108,8 @@ type ASG struct {
 	rebalancing bool
 	rebalanced  int
 
+	hookTimeouts int
+
 	activities awsJournal[*asgActivity]
 	unfinished []*asgActivity
 	refreshes  []*asgRefresh
@@ -121,9 +136,12 @@ func (a *AWS) AddASG(config ASGConfig) *ASG {
 	r := a.region(awsRegionOf(a.placement(config.Zones[0]).zone))
 	g := &ASG{
 		region: r, config: config, created: a.w.Now().Add(-asgMemory), propagated: map[string]bool{}, suspended: map[string]string{},
-		arn:      "arn:aws:autoscaling:" + r.name + ":" + Account + ":autoScalingGroup:" + a.w.UUID() + ":autoScalingGroupName/" + config.Name,
-		template: r.addTemplate(LaunchTemplate{Name: config.Name, InstanceType: config.Types[0].Name, Node: config.Node, PlacementGroup: config.PlacementGroup}),
+		arn: "arn:aws:autoscaling:" + r.name + ":" + Account + ":autoScalingGroup:" + a.w.UUID() + ":autoScalingGroupName/" + config.Name,
+		template: r.addTemplate(LaunchTemplate{
+			Name: config.Name, InstanceType: config.Types[0].Name, Node: config.Node, PlacementGroup: config.PlacementGroup, ImageParameter: config.ImageParameter,
+		}),
 	}
+	g.config.TemplateVersion = repinned(config.TemplateVersion, g.template.number)
 	g.config.Tags = map[string]string{}
 	maps.Copy(g.config.Tags, config.Tags)
 	weights := awsMap(config.Types, func(t ASGType) int { return max(t.Weight, 1) })

@@ -113,7 +113,12 @@ func (c *awsCall) terminateInstanceInAutoScalingGroup() (any, *awsError) {
 		c.w.After(c.w.Delays().Delete, func() { g.finish(activity, "Successful", "") })
 	} else {
 		g.config.Desired = desired
+		skewedBy := g.skewedBy
 		activity = g.terminate(m, c.action, cause)
+		if decrement == 0 && g.capacity < desired {
+			// Its replacement goes to the emptiest zone and the short market.
+			g.skewedBy = skewedBy
+		}
 	}
 	return struct{ Activity *asgActivity }{activity}, nil
 }
@@ -141,24 +146,6 @@ func (c *awsCall) setInstanceProtection() (any, *awsError) {
 	}
 	g.react()
 	return struct{}{}, nil
-}
-
-func (c *awsCall) describeLifecycleHooks() (any, *awsError) {
-	g, err := c.findGroup(c.get("AutoScalingGroupName"))
-	if err != nil {
-		return nil, err
-	}
-	type hook struct{ LifecycleHookName, AutoScalingGroupName, LifecycleTransition string }
-	var hooks []hook
-	if g.config.LaunchHook > 0 {
-		hooks = append(hooks, hook{"launch", g.config.Name, "autoscaling:EC2_INSTANCE_LAUNCHING"})
-	}
-	if g.config.TerminateHook > 0 {
-		hooks = append(hooks, hook{"terminate", g.config.Name, "autoscaling:EC2_INSTANCE_TERMINATING"})
-	}
-	return struct {
-		Hooks []hook `xml:"LifecycleHooks>member"`
-	}{hooks}, nil
 }
 
 // editTags applies an edit for each tag of the call, to copies, so that a bad

@@ -98,7 +98,9 @@ func (g *ASG) upsetsMarkets(m *asgMember) bool {
 	return g.misplaced() > 0 && m.market == g.shortMarket()
 }
 
-func (g *ASG) zonesUneven() bool { return g.skew() > g.heaviest && g.runs("AZRebalance") }
+func (g *ASG) zonesUneven() bool {
+	return (g.skew() > g.heaviest || g.strays() > 0) && g.runs("AZRebalance")
+}
 
 func (g *ASG) mayRebalance() bool {
 	settled := g.inFlight == 0 && g.capacity >= g.config.Desired && g.capacity-g.config.Desired < g.heaviest
@@ -127,6 +129,10 @@ func (g *ASG) rebalance() {
 	fullest, inExcess := fullestZone(g.zones), otherMarket(g.shortMarket())
 	what, into, units := "AZRebalance", []*asgZone{emptiestZone(g.zones)}, g.skew()/2
 	makesWay := func(m *asgMember) bool { return m.zone == fullest }
+	if g.strays() > 0 {
+		into, units = g.zones, g.strays()
+		makesWay = func(m *asgMember) bool { return slices.Contains(g.lostZones, m.zone) }
+	}
 	if g.misplaced() > 0 {
 		what, into, units = "the group's On-Demand ratio", g.zones, g.misplaced()
 		makesWay = func(m *asgMember) bool { return m.market == inExcess }
@@ -150,4 +156,57 @@ func (g *ASG) rebalance() {
 		g.rebalanced += g.removeExcess(makesWay, "", asgScaleInCause)
 		g.react()
 	})
+}
+
+// RemoveZone takes a zone, or the ID of a subnet, out of the group. Unless
+// AZRebalance is suspended, the group moves its members out of a zone that it has
+// lost, as it does to even out its zones.
+func (g *ASG) RemoveZone(place string) {
+	g.operate(func() {
+		i := slices.IndexFunc(g.zones, func(z *asgZone) bool { return z.subnet.id == place || z.subnet.zone == place })
+		if i < 0 || len(g.zones) == 1 {
+			g.region.w.Failf("%s cannot be taken out of group %s", place, g.config.Name)
+			return
+		}
+		removed := g.zones[i]
+		g.zones = slices.Delete(slices.Clone(g.zones), i, i+1)
+		if !slices.Contains(g.zoneNames(), removed.subnet.zone) {
+			g.lostZones = append(g.lostZones, removed)
+		}
+	})
+}
+
+// strays gives the units that run in zones which the group has lost.
+func (g *ASG) strays() (units int) {
+	for _, z := range g.lostZones {
+		units += z.capacity
+	}
+	return units
+}
+
+// replaceAtRisk is capacity rebalancing: it launches past the desired capacity,
+// and terminates the member once the new one is in service.
+func (g *ASG) replaceAtRisk(m *asgMember) {
+	if !g.config.CapacityRebalance || m.market != Spot || m.atRisk {
+		return
+	}
+	m.atRisk = true
+	w := g.region.w
+	var replacement *asgMember
+	var step func()
+	step = func() {
+		switch {
+		case !m.counts():
+		case replacement != nil && replacement.lifecycleState == asgInService:
+			g.terminate(m, "", "an instance was taken out of service in response to an EC2 instance rebalance recommendation")
+		case replacement != nil && replacement.pending():
+			w.After(time.Second, step)
+		case g.runs("Launch") && g.launch(g.zones, 1) > 0:
+			replacement = g.members[len(g.members)-1]
+			w.After(time.Second, step)
+		default:
+			w.After(max(w.Delays().Retry, time.Second), step)
+		}
+	}
+	w.After(g.region.behavior.ASGReaction+w.Delays().Create, step)
 }

@@ -24,6 +24,11 @@ type asgMember struct {
 	lifecycleState string
 	protected      bool
 	unhealthy      bool
+	// atRisk is set once capacity rebalancing has begun to replace it, and reused
+	// once it is on its way to the warm pool.
+	atRisk, reused bool
+	// action is nil unless it waits in the group's Hook.
+	action *asgAction
 	// launch is nil for the members that the group began with.
 	launch *asgActivity
 }
@@ -126,12 +131,13 @@ func (g *ASG) land(z *asgZone, spec *launchSpec, market Market) {
 // action that led to it, and is empty if none did.
 func (g *ASG) terminate(m *asgMember, blame, cause string) *asgActivity {
 	w := g.region.w
-	if blame != "" {
+	if blame != "" && g.config.Hook.Name == "" {
 		w.KillMachine(m.machine, blame)
 	}
 	if m.pending() && m.launch.End == "" {
 		g.finish(m.launch, "Cancelled", "Instance was terminated while waiting for it to be in InService state.")
 	}
+	m.reused = g.config.ReuseOnScaleIn && cause == asgScaleInCause
 	before := g.skew()
 	activity := g.begin("InProgress", "Terminating EC2 instance: "+m.id, cause, m.zone)
 	g.update(m, asgTerminating, m.protected)
@@ -147,10 +153,10 @@ func (g *ASG) terminate(m *asgMember, blame, cause string) *asgActivity {
 			g.depart(m)
 		})
 	}
-	if g.config.TerminateHook > 0 {
+	if g.config.TerminateHook > 0 || g.config.Hook.Name != "" {
 		g.update(m, asgTerminatingWait, m.protected)
 		activity.Status = "MidLifecycleAction"
-		w.After(g.config.TerminateHook, proceed)
+		g.awaitHooks(m, blame, proceed)
 	} else {
 		proceed()
 	}

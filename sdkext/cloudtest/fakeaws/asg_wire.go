@@ -3,6 +3,7 @@ package fakeaws
 import (
 	"maps"
 	"slices"
+	"strconv"
 )
 
 type wireASG struct {
@@ -25,12 +26,14 @@ type wireASG struct {
 	Tags                             []wireASGTag        `xml:"Tags>member"`
 	WarmPoolSize                     int                 `xml:",omitempty"`
 	WarmPoolMinSize                  *int                `xml:"WarmPoolConfiguration>MinSize"`
+	ReuseOnScaleIn                   *bool               `xml:"WarmPoolConfiguration>InstanceReusePolicy>ReuseOnScaleIn"`
+	CapacityRebalance                bool
 }
 
 type wireASGTemplate struct {
 	ID      string `xml:"LaunchTemplateId"`
 	Name    string `xml:"LaunchTemplateName"`
-	Version int
+	Version string
 }
 
 type wireASGMix struct {
@@ -71,7 +74,10 @@ func (g *ASG) wire(withInstances bool) wireASG {
 		Name: c.Name, ARN: g.arn, MinSize: c.Min, MaxSize: c.Max, DesiredCapacity: c.Desired, CreatedTime: awsTime(g.created),
 		Status: g.status, HealthCheckType: "EC2", NewInstancesProtectedFromScaleIn: c.ProtectNew, Zones: g.zoneNames(),
 		Subnets: g.subnetList(), TerminationPolicies: []string{"OldestInstance"}, Tags: g.wireTags(), WarmPoolSize: c.WarmPool,
-		PlacementGroup: c.PlacementGroup,
+		PlacementGroup: c.PlacementGroup, CapacityRebalance: c.CapacityRebalance,
+	}
+	if c.ReuseOnScaleIn {
+		out.ReuseOnScaleIn = &c.ReuseOnScaleIn
 	}
 	if c.WarmPool > 0 {
 		out.WarmPoolMinSize = &c.WarmPool
@@ -79,9 +85,8 @@ func (g *ASG) wire(withInstances bool) wireASG {
 	for _, process := range slices.Sorted(maps.Keys(g.suspended)) {
 		out.Suspended = append(out.Suspended, wireASGSuspension{process, g.suspended[process]})
 	}
-	template := &wireASGTemplate{g.template.ID, g.template.Name, g.template.number}
-	weighted := slices.ContainsFunc(c.Types, func(t ASGType) bool { return t.Weight > 0 })
-	if weighted || len(c.Types) > 1 || c.Market == Spot {
+	template := &wireASGTemplate{g.template.ID, g.template.Name, c.TemplateVersion}
+	if g.weighted() || len(c.Types) > 1 || c.Market == Spot {
 		out.MixedInstancesPolicy = &wireASGMix{Template: template, Overrides: awsMap(c.Types, func(t ASGType) wireASGOverride { return wireASGOverride(t) })}
 		out.MixedInstancesPolicy.OnDemandBase, out.MixedInstancesPolicy.OnDemandPercent = c.OnDemandBase, c.OnDemandPercent
 		if c.Market == OnDemand {
@@ -93,17 +98,24 @@ func (g *ASG) wire(withInstances bool) wireASG {
 	if !withInstances {
 		return out
 	}
-	out.Instances = awsMap(g.listed(), func(m *asgMember) wireASGInstance {
-		i := wireASGInstance{m.id, m.instanceType, m.subnet.zone, m.lifecycleState, "Healthy", m.protected, 0, template}
-		if m.unhealthy {
-			i.HealthStatus = "Unhealthy"
-		}
-		if weighted {
-			i.WeightedCapacity = m.units()
-		}
-		return i
-	})
+	out.Instances = awsMap(slices.DeleteFunc(g.listed(), func(m *asgMember) bool { return m.reused }), (*asgMember).wireMember)
 	return out
+}
+
+func (g *ASG) weighted() bool {
+	return slices.ContainsFunc(g.config.Types, func(t ASGType) bool { return t.Weight > 0 })
+}
+
+func (m *asgMember) wireMember() wireASGInstance {
+	template := &wireASGTemplate{m.template.ID, m.template.Name, strconv.Itoa(m.template.number)}
+	i := wireASGInstance{m.id, m.instanceType, m.subnet.zone, m.lifecycleState, "Healthy", m.protected, 0, template}
+	if m.unhealthy {
+		i.HealthStatus = "Unhealthy"
+	}
+	if m.owner.weighted() {
+		i.WeightedCapacity = m.units()
+	}
+	return i
 }
 
 func (g *ASG) wireTags() []wireASGTag {

@@ -15,18 +15,19 @@ import (
 const (
 	ServiceEC2         cloudtest.Service = "ec2"
 	ServiceAutoScaling cloudtest.Service = "autoscaling"
+	ServiceSQS         cloudtest.Service = "sqs"
 	ServiceSTS         cloudtest.Service = "sts"
 )
 
 // Account is the account that owns everything in the fake AWS.
 const Account = "123456789012"
 
-// AWS is the fake EC2, EC2 Auto Scaling and STS. A request's region is read
+// AWS is the fake EC2, EC2 Auto Scaling, SQS and STS. A request's region is read
 // from its signature, which is not verified. A zone is named as its region
 // plus one letter. Stock, quotas and addresses are unlimited until they are set.
 //
 // A [cloudtest.Call] is named as its Action. Its Resource is the fleet, Auto Scaling
-// group, launch template or first instance that the request names.
+// group, queue, launch template or first instance that the request names.
 type AWS struct {
 	w        *cloudtest.World
 	behavior Behavior
@@ -42,6 +43,8 @@ type AWS struct {
 	failures    []*launchFailure
 	scripts     []fleetScript
 	knownTypes  map[string]bool
+	// images holds the values of SSM parameters.
+	images map[string]string
 	// fullPlacementGroups and disruptedZones are sets of names.
 	fullPlacementGroups, disruptedZones map[string]bool
 
@@ -140,6 +143,7 @@ func newAWS(w *cloudtest.World) *AWS {
 		stock:               map[EC2Offering]*int{},
 		unsupported:         map[EC2Offering]bool{},
 		knownTypes:          map[string]bool{},
+		images:              map[string]string{},
 		limits:              map[string]bucketLimit{},
 		sessions:            map[string]roleSession{},
 	}
@@ -175,6 +179,8 @@ type awsRegion struct {
 
 	groups       map[string]*ASG
 	groupMembers map[string]*asgMember
+
+	queues []*Queue
 }
 
 func (a *AWS) region(name string) *awsRegion {

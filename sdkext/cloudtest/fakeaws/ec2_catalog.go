@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 )
@@ -153,6 +154,8 @@ type LaunchTemplate struct {
 	InstanceProfile string
 	// PlacementGroup is for [AWS.FillPlacementGroup].
 	PlacementGroup string
+	// ImageParameter, if set, is an SSM parameter that names its image. See [AWS.PublishImage].
+	ImageParameter string
 	// DiesWith, if set, ends its instances while they are pending, with this
 	// state reason, such as "Client.VolumeLimitExceeded".
 	DiesWith string
@@ -166,13 +169,19 @@ type LaunchTemplate struct {
 func (a *AWS) AddLaunchTemplate(t LaunchTemplate) (id string) {
 	a.w.Lock()
 	defer a.w.Unlock()
-	return a.region(t.Region).addTemplate(t).ID
+	r := a.region(t.Region)
+	id = r.addTemplate(t).ID
+	r.followTemplates()
+	return id
 }
 
 const ec2Image = "ami-0123456789abcdef0"
 
 // ec2Template is a template's versions, of which there is at least one.
-type ec2Template struct{ versions []*ec2TemplateVersion }
+type ec2Template struct {
+	versions       []*ec2TemplateVersion
+	defaultVersion int
+}
 
 type ec2TemplateVersion struct {
 	LaunchTemplate
@@ -183,7 +192,7 @@ func (r *awsRegion) addTemplate(config LaunchTemplate) *ec2TemplateVersion {
 	config.InstanceType, config.Tags = cmp.Or(config.InstanceType, "m5.large"), maps.Clone(config.Tags)
 	t, _ := r.findTemplate("", config.Name)
 	if t == nil {
-		t = &ec2Template{}
+		t = &ec2Template{defaultVersion: 1}
 		r.templates = append(r.templates, t)
 		config.ID = cmp.Or(config.ID, fmt.Sprintf("lt-%017x", r.nextSerial()))
 	} else {
@@ -213,7 +222,7 @@ func (t *ec2Template) version(name string) (*ec2TemplateVersion, *awsError) {
 	n, _ := strconv.Atoi(name)
 	switch name {
 	case "$Default":
-		n = 1
+		n = t.defaultVersion
 	case "$Latest":
 		n = len(t.versions)
 	}
@@ -240,10 +249,22 @@ func (c *awsCall) describeLaunchTemplateVersions() (any, *awsError) {
 		asked = t.versions
 	}
 	page, next, err := awsPage(c, asked, awsFields[*ec2TemplateVersion]{}, 200, 200)
+	versions := awsMap(page, (*ec2TemplateVersion).wire)
+	for n, v := range page {
+		versions[n].Default = v.number == t.defaultVersion
+		if v.ImageParameter == "" || c.get("ResolveAlias") != "true" {
+			continue
+		}
+		parameter := iamResource{arn: "arn:aws:ssm:" + c.name + ":" + Account + ":parameter/" + strings.TrimPrefix(v.ImageParameter, "/")}
+		if !c.policy.allows("ssm:GetParameters", parameter) {
+			return nil, awsErrorf("SsmAccessDenied", "Access denied to SSM")
+		}
+		versions[n].Data.Image = c.imageOf(v)
+	}
 	return struct {
 		Versions []wireTemplateVersion `xml:"launchTemplateVersionSet>item"`
 		Next     string                `xml:"nextToken,omitempty"`
-	}{awsMap(page, (*ec2TemplateVersion).wire), next}, err
+	}{versions, next}, err
 }
 
 type wireTemplateVersion struct {
@@ -271,8 +292,11 @@ type wireTemplateTags struct {
 }
 
 func (v *ec2TemplateVersion) wire() wireTemplateVersion {
-	out := wireTemplateVersion{ID: v.ID, Name: v.Name, Number: v.number, Default: v.number == 1}
+	out := wireTemplateVersion{ID: v.ID, Name: v.Name, Number: v.number}
 	out.Data.Image, out.Data.Type = ec2Image, v.InstanceType
+	if v.ImageParameter != "" {
+		out.Data.Image = "resolve:ssm:" + v.ImageParameter
+	}
 	if v.InstanceProfile != "" {
 		out.Data.Profile = &v.InstanceProfile
 	}

@@ -27,9 +27,11 @@ type FleetConfig struct {
 	NoTermination bool
 	// Rebalance turns on capacity rebalancing with the strategy "launch".
 	Rebalance bool
-	// PlacementGroup is named by its launch template.
-	PlacementGroup string
-	Node           cloudtest.NodeConfig
+	// PlacementGroup and ImageParameter are named by its launch template.
+	PlacementGroup, ImageParameter string
+	// TemplateVersion is "$Latest", "$Default", or empty for a number.
+	TemplateVersion string
+	Node            cloudtest.NodeConfig
 }
 
 // FleetOverride is one instance type in one Zone or Subnet.
@@ -97,9 +99,10 @@ func (a *AWS) AddFleet(config FleetConfig) *Fleet {
 	f.target = fleetTarget{Total: config.Target, OnDemand: config.OnDemandTarget, Default: cmp.Or(config.Market, Spot)}
 	f.strategies[f.target.Default] = config.AllocationStrategy
 
-	template := r.addTemplate(LaunchTemplate{Name: f.id, Node: config.Node, PlacementGroup: config.PlacementGroup})
+	template := r.addTemplate(LaunchTemplate{Name: f.id, Node: config.Node, PlacementGroup: config.PlacementGroup, ImageParameter: config.ImageParameter})
+	ref := wireTemplateRef{ID: template.ID, Version: repinned(config.TemplateVersion, template.number)}
 	for _, o := range config.Overrides {
-		sent := wireFleetPool{wireTemplateRef{ID: template.ID, Version: "1"}, wireFleetOverride{Type: o.Type, Subnet: o.Subnet, Zone: o.Zone}}
+		sent := wireFleetPool{ref, wireFleetOverride{Type: o.Type, Subnet: o.Subnet, Zone: o.Zone}}
 		if o.Weight != 0 {
 			sent.Override.Weight = strconv.FormatFloat(o.Weight, 'f', -1, 64)
 		}
@@ -151,6 +154,10 @@ func (f *Fleet) SetTarget(total int) {
 func (f *Fleet) FlagForRebalance(ids ...string) {
 	f.region.w.Lock()
 	defer f.region.w.Unlock()
+	f.flag(ids...)
+}
+
+func (f *Fleet) flag(ids ...string) {
 	for _, i := range f.members() {
 		fits := f.flaggedUnits()+i.weight <= float64(f.target.Total)
 		if f.flagged != nil && fits && i.live() && i.market == Spot && f.flagged[i.id] == 0 && slices.Contains(ids, i.id) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strconv"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
@@ -54,18 +55,17 @@ func (a *AWS) AddInstances(n int, like EC2Instance, node cloudtest.NodeConfig) (
 
 // Interrupt ends instances through no fault of a client, as when EC2 reclaims
 // Spot capacity. It ignores those that have already ended.
-func (a *AWS) Interrupt(ids ...string) {
-	a.w.Lock()
-	defer a.w.Unlock()
-	for _, id := range ids {
-		if i := a.instances[id]; i != nil && i.live() {
-			i.reason = "Server.InternalError"
-			if i.market == Spot {
-				i.reason = "Server.SpotInstanceTermination"
-			}
-			i.shutDown()
-		}
+func (a *AWS) Interrupt(ids ...string) { a.withLive(ids, (*ec2Instance).interrupt) }
+
+func (i *ec2Instance) interrupt() {
+	if !i.live() {
+		return
 	}
+	i.reason = "Server.InternalError"
+	if i.market == Spot {
+		i.reason = "Server.SpotInstanceTermination"
+	}
+	i.shutDown()
 }
 
 const (
@@ -84,6 +84,7 @@ type ec2Instance struct {
 	serial int
 	market Market
 	group  string
+	image  string
 	tags   map[string]string
 
 	state, reason   string
@@ -109,13 +110,16 @@ func liveEC2Instances(all []*ec2Instance) (live []EC2Instance) {
 // newInstance turns a reservation into a pending instance.
 func (r *awsRegion) newInstance(s *launchSpec, m Market, group string, tags map[string]string) *ec2Instance {
 	i := &ec2Instance{
-		launchSpec: s, region: r, serial: r.nextSerial(), market: m, group: group, tags: map[string]string{},
+		launchSpec: s, region: r, serial: r.nextSerial(), market: m, group: group, tags: map[string]string{}, image: r.imageOf(s.template),
 		state: ec2Pending, launched: r.w.Now(), listedFrom: r.w.Now().Add(r.behavior.ListLag),
 	}
 	// The random part comes first, so that IDs do not sort by age.
 	i.id = fmt.Sprintf("i-0%08x%08x", r.w.Rand().Uint32(), i.serial)
 	maps.Copy(i.tags, s.template.Tags)
 	maps.Copy(i.tags, tags)
+	if s.template.ID != "" {
+		i.tags["aws:ec2launchtemplate:id"], i.tags["aws:ec2launchtemplate:version"] = s.template.ID, strconv.Itoa(s.template.number)
+	}
 	r.instances[i.id] = i
 	r.listed.add(i)
 	for key, value := range i.tags {
@@ -135,6 +139,7 @@ func (i *ec2Instance) bootAfter(d time.Duration) {
 			i.shutDown()
 		} else if i.state == ec2Pending {
 			i.state, i.machine = ec2Running, i.region.w.StartMachine(i.describeMachine(), i.template.Node)
+			i.announceState()
 		}
 	})
 }
@@ -151,7 +156,7 @@ func (i *ec2Instance) describeMachine() cloudtest.Machine {
 		ID: i.id, Name: i.id, Cloud: "aws", Group: i.group, Zone: i.subnet.zone, Type: i.instanceType, Spot: i.market == Spot,
 		Attributes: map[string]string{
 			"unique.platform.aws.instance-id":          i.id,
-			"platform.aws.ami-id":                      ec2Image,
+			"platform.aws.ami-id":                      i.image,
 			"platform.aws.instance-type":               i.instanceType,
 			"platform.aws.instance-life-cycle":         string(i.market),
 			"platform.aws.placement.availability-zone": i.subnet.zone,
@@ -173,8 +178,10 @@ func (i *ec2Instance) shutDown() {
 	w.LoseMachine(i.machine)
 	i.state, i.ended, i.machine = ec2ShuttingDown, w.Now(), nil
 	i.reason = cmp.Or(i.reason, "Client.UserInitiatedShutdown")
+	i.announceState()
 	w.After(w.Delays().Delete, func() {
 		i.state = ec2Terminated
+		i.announceState()
 		i.region.release(i.launchSpec, i.market)
 		w.At(w.Now().Add(ec2TerminatedStaysListed), i.forget)
 	})

@@ -189,7 +189,7 @@ type wireEC2Instance struct {
 func (i *ec2Instance) wire() wireEC2Instance {
 	threads := max(1, min(i.vCPUs, 2))
 	out := wireEC2Instance{
-		ID: i.id, Image: ec2Image, Type: i.instanceType, State: i.wireState(), Launched: awsTime(i.launched),
+		ID: i.id, Image: i.image, Type: i.instanceType, State: i.wireState(), Launched: awsTime(i.launched),
 		Zone: i.subnet.zone, Lifecycle: i.lifecycle(), Cores: i.vCPUs / threads, Threads: threads, Tags: sortedAWSTags(i.tags),
 	}
 	if i.state != ec2Terminated {

@@ -73,7 +73,7 @@ func (c *awsCall) authorized() bool {
 func awsDenied(service cloudtest.Service, action string, caller roleSession, resource string) *awsError {
 	message := fmt.Sprintf("User: %s is not authorized to perform: %s:%s on resource: %s because no identity-based policy allows the %[2]s:%[3]s action",
 		caller.arn(), service, action, cmp.Or(resource, "*"))
-	if service == ServiceAutoScaling || service == ServiceSTS {
+	if service == ServiceAutoScaling || service == ServiceSTS || service == ServiceSQS {
 		return &awsError{http.StatusForbidden, "AccessDenied", message}
 	}
 	return &awsError{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " + message}

@@ -6,21 +6,23 @@ import (
 	"strings"
 )
 
-// AttachPolicy allows only what an IAM policy document does, and the calls of
+// AttachPolicy allows only what IAM policy documents do, and the calls of
 // STS. It knows Allow statements with Action, Resource and a Condition of the
 // String and Arn operators. A call needs an allowance for each resource that it
 // touches. An instance that EC2 does not list has no tags, so a condition on
 // them denies it.
-func (a *AWS) AttachPolicy(document string) {
+func (a *AWS) AttachPolicy(documents ...string) {
 	a.w.Lock()
 	defer a.w.Unlock()
-	var policy struct{ Statement []iamStatement }
-	if err := json.Unmarshal([]byte(document), &policy); err != nil {
-		a.w.Failf("cannot read the policy: %v", err)
-	}
 	a.policy.allowed = nil
-	policy.Statement = append(policy.Statement, iamStatement{Effect: "Allow", Action: iamValues{"sts:*"}, Resource: iamValues{"*"}})
-	a.policy.statements = policy.Statement
+	a.policy.statements = []iamStatement{{Effect: "Allow", Action: iamValues{"sts:*"}, Resource: iamValues{"*"}}}
+	for _, document := range documents {
+		var policy struct{ Statement []iamStatement }
+		if err := json.Unmarshal([]byte(document), &policy); err != nil {
+			a.w.Failf("cannot read the policy: %v", err)
+		}
+		a.policy.statements = append(a.policy.statements, policy.Statement...)
+	}
 }
 
 type iamStatement struct {
@@ -96,6 +98,8 @@ func (c *awsCall) resources() []iamResource {
 		return nil
 	case strings.HasPrefix(c.action, "Describe"):
 		return []iamResource{{"*", map[string][]string{"aws:RequestedRegion": {c.name}}}}
+	case c.service == ServiceSQS:
+		return []iamResource{{arn: "arn:aws:sqs:" + c.name + ":" + Account + ":" + c.resource}}
 	case c.service == ServiceAutoScaling:
 		return c.groupResources()
 	case c.action == "ModifyFleet":

@@ -217,6 +217,9 @@ func (e *awsError) response(service cloudtest.Service) cloudtest.Response {
 	if e.status >= http.StatusInternalServerError {
 		blame = "Receiver"
 	}
+	if service == ServiceSQS {
+		return e.sqsResponse(blame)
+	}
 	return awsXML(e.status, "ErrorResponse", struct {
 		Type      string `xml:"Error>Type"`
 		Code      string `xml:"Error>Code"`

@@ -28,6 +28,7 @@ var awsServices = map[string]struct {
 		"TerminateInstances":             (*awsCall).terminateInstances,
 	}},
 	"2011-01-01": {ServiceAutoScaling, map[string]awsAction{
+		"CompleteLifecycleAction":             (*awsCall).completeLifecycleAction,
 		"CreateOrUpdateTags":                  (*awsCall).createOrUpdateTags,
 		"DeleteTags":                          (*awsCall).deleteTags,
 		"DescribeAutoScalingGroups":           (*awsCall).describeAutoScalingGroups,
@@ -35,6 +36,8 @@ var awsServices = map[string]struct {
 		"DescribeLifecycleHooks":              (*awsCall).describeLifecycleHooks,
 		"DescribeScalingActivities":           (*awsCall).describeScalingActivities,
 		"DescribeTags":                        (*awsCall).describeTags,
+		"DescribeWarmPool":                    (*awsCall).describeWarmPool,
+		"RecordLifecycleActionHeartbeat":      (*awsCall).recordLifecycleActionHeartbeat,
 		"SetDesiredCapacity":                  (*awsCall).setDesiredCapacity,
 		"SetInstanceProtection":               (*awsCall).setInstanceProtection,
 		"TerminateInstanceInAutoScalingGroup": (*awsCall).terminateInstanceInAutoScalingGroup,
@@ -58,6 +61,9 @@ func (a *AWS) Serves(r *cloudtest.Request) bool { return r.Path == "/" || r.Path
 
 // Route implements [cloudtest.Fake].
 func (a *AWS) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) {
+	if action, ok := strings.CutPrefix(r.Header.Get("X-Amz-Target"), sqsTargetPrefix); ok {
+		return a.routeSQS(action, r.Body)
+	}
 	form, formErr := url.ParseQuery(string(r.Body))
 	service, action := awsServices[form.Get("Version")], form.Get("Action")
 	call := cloudtest.Call{Service: cmp.Or(service.name, ServiceEC2), Op: action}

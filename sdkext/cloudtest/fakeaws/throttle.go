@@ -88,7 +88,7 @@ func (b *tokenBucket) take(n int) bool {
 
 func (c *awsCall) takeRequestToken() bool {
 	switch {
-	case c.service == ServiceSTS:
+	case c.service == ServiceSTS, c.service == ServiceSQS:
 		return true
 	case c.service == ServiceAutoScaling:
 		return c.bucket(BucketAutoScaling).take(1)
@@ -99,6 +99,9 @@ func (c *awsCall) takeRequestToken() bool {
 }
 
 func awsThrottled(service cloudtest.Service, action string) *awsError {
+	if service == ServiceSQS {
+		return awsErrorf("RequestThrottled", "Request is throttled.")
+	}
 	if service != ServiceEC2 {
 		return awsErrorf("Throttling", "Rate exceeded")
 	}

@@ -18,14 +18,8 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 	}
 	g := p.last
 	risks := slices.Concat(seen.Warnings, []string{g.suspension("Launch"), g.suspension("Terminate"), seen.NoGrowth})
-	if awssdk.ToBool(g.CapacityRebalance) {
-		risks = append(risks, "capacity rebalancing is on, so AWS terminates spot instances at risk without a drain")
-	}
-	if awssdk.ToInt32(g.MaxInstanceLifetime) > 0 {
-		risks = append(risks, "the group has a maximum instance lifetime, after which AWS terminates instances without a drain")
-	}
-	if seen.LaunchesAhead && g.desired >= g.max {
-		risks = append(risks, "the group is at its maximum size, so AWS terminates instances without a drain if its zones or markets become uneven")
+	if p.postponer == nil {
+		risks = append(risks, undrainedEnds(g, seen.LaunchesAhead)...)
 	}
 	if g.min == g.max {
 		risks = append(risks, "the group's minimum and maximum size are equal, so it cannot be scaled")
@@ -34,6 +28,9 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 		risks = append(risks, "the group protects every new instance and scale_in_protection is true, so none will be scaled in")
 	}
 	findings := aws.Risks(slices.DeleteFunc(risks, func(risk string) bool { return risk == "" })...)
+	if p.postponer != nil {
+		findings = append(findings, p.postponer.check(ctx)...)
+	}
 	if _, err := readActivities(ctx, p.client, p.name, func(types.Activity) bool { return true }); err != nil {
 		findings = append(findings, aws.Unchecked("the group's activities, which give the causes of failed launches", err)...)
 	}
@@ -41,4 +38,18 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 		"not checked: the permissions to update, tag and protect the group and to terminate instances",
 		"not checked: whether the zones offer the instance types, which only the EC2 API can tell",
 	)...)
+}
+
+// undrainedEnds names the terminations that only a lifecycle_hook would let us drain for.
+func undrainedEnds(g group, launchesAhead bool) (risks []string) {
+	if awssdk.ToBool(g.CapacityRebalance) {
+		risks = append(risks, "capacity rebalancing is on, so AWS terminates spot instances at risk without a drain")
+	}
+	if awssdk.ToInt32(g.MaxInstanceLifetime) > 0 {
+		risks = append(risks, "the group has a maximum instance lifetime, after which AWS terminates instances without a drain")
+	}
+	if launchesAhead && g.desired >= g.max {
+		risks = append(risks, "the group is at its maximum size, so AWS terminates instances without a drain if its zones or markets become uneven")
+	}
+	return risks
 }

@@ -8,15 +8,18 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/notices"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // Driver scales Auto Scaling groups.
 var Driver = aws.WithConnect(catalog.ASGDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
-	return cloud{session}
+	return cloud{notices.Open(session), session}
 })
 
 type config struct {
@@ -26,6 +29,7 @@ type config struct {
 }
 
 type cloud struct {
+	*notices.Queue
 	session *aws.Session
 }
 
@@ -34,11 +38,21 @@ func (c cloud) Pool(poolConfig provider.PoolConfig) (provider.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pool{
+	// Method values keep the EC2 client out of the pool's type, and so its other
+	// actions out of the binary.
+	compute := ec2.NewFromConfig(c.session.Config(cfg.Region))
+	p := &pool{
 		config:     config{id: cfg.ID, region: cfg.Region, name: cfg.Name, keepProtected: cfg.KeepProtected},
 		client:     autoscaling.NewFromConfig(c.session.Config(cfg.Region)),
 		terminated: map[string]time.Time{},
-	}, nil
+		judge:      outdated.Judge{Describe: compute.DescribeLaunchTemplateVersions},
+		details:    details{describe: compute.DescribeInstances},
+	}
+	if cfg.Hook == "" {
+		return p, nil
+	}
+	p.postponer = newPostponer(p.client, cfg.Name, cfg.Hook)
+	return hookedPool{p, p.postponer}, nil
 }
 
 func retryRead(o *autoscaling.Options) { o.Retryer = aws.ReadRetryer }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -30,6 +31,9 @@ type instance struct {
 	state                  types.LifecycleState
 	weight                 int
 	protected              bool
+	// It was launched from a template or a configuration. AWS seldom gives the image.
+	template             outdated.Template
+	configuration, image string
 }
 
 // readGroup takes the instances for which terminated is true to be leaving,
@@ -40,17 +44,9 @@ func readGroup(raw types.AutoScalingGroup, terminated func(id string) bool) (gro
 	}
 	g := group{AutoScalingGroup: raw, desired: int(*raw.DesiredCapacity), min: int(awssdk.ToInt32(raw.MinSize)), max: int(*raw.MaxSize)}
 	for _, listed := range raw.Instances {
-		weight, err := g.weight(listed)
+		in, err := g.readInstance(listed)
 		if err != nil {
 			return group{}, err
-		}
-		in := instance{
-			id:           awssdk.ToString(listed.InstanceId),
-			zone:         awssdk.ToString(listed.AvailabilityZone),
-			instanceType: awssdk.ToString(listed.InstanceType),
-			state:        listed.LifecycleState,
-			weight:       weight,
-			protected:    awssdk.ToBool(listed.ProtectedFromScaleIn),
 		}
 		switch in.stage() {
 		case "Standby", "EnteringStandby", "Warmed", "Terminated", "Detached":
@@ -65,6 +61,21 @@ func readGroup(raw types.AutoScalingGroup, terminated func(id string) bool) (gro
 		}
 	}
 	return g, nil
+}
+
+func (g group) readInstance(listed types.Instance) (instance, error) {
+	weight, err := g.weight(listed)
+	return instance{
+		id:            awssdk.ToString(listed.InstanceId),
+		zone:          awssdk.ToString(listed.AvailabilityZone),
+		instanceType:  awssdk.ToString(listed.InstanceType),
+		state:         listed.LifecycleState,
+		weight:        weight,
+		protected:     awssdk.ToBool(listed.ProtectedFromScaleIn),
+		template:      templateOf(listed.LaunchTemplate),
+		configuration: awssdk.ToString(listed.LaunchConfigurationName),
+		image:         awssdk.ToString(listed.ImageId),
+	}, err
 }
 
 // stage is the lifecycle state without a hook's suffix, such as ":Wait".

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -34,6 +35,11 @@ type pool struct {
 	refresh    refresh
 	hooks      hooks
 	protection protection
+	judge      outdated.Judge
+	details    details
+	// postponer is nil without a lifecycle_hook.
+	postponer *postponer
+	warmPool  warmPool
 	// terminated holds when AWS accepted each recent termination.
 	terminated map[string]time.Time
 	// raisedTo is the size that Tidy has asked for, until a reading shows it.
@@ -93,6 +99,8 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 		NoGrowth:  noScaling,
 		NoRemoval: cmp.Or(noScaling, g.suspension("Terminate")),
 		Untidy:    p.protection.held && (p.mustRaiseDesired(g) || !p.protection.release.blocked()),
+
+		ReplacesInterrupted: awssdk.ToBool(g.CapacityRebalance),
 	}
 	if seen.Tidied = p.raisedTo > 0 && g.desired == p.raisedTo; seen.Tidied || !p.protection.held {
 		p.raisedTo = 0
@@ -107,6 +115,10 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	}
 	seen.LaunchesAhead = (g.rebalances() || seen.Split != nil) && g.suspension("Launch")+g.suspension("Terminate") == ""
 	seen.Warnings = p.warnings(g)
+	p.markOutdated(ctx, &seen, g, query.Outdated)
+	if p.postponer != nil {
+		p.markWaiting(ctx, &seen, g, base)
+	}
 	return seen, nil
 }
 

@@ -65,10 +65,37 @@ func (p *pool) Terminate(ctx context.Context, removal provider.Removal) error {
 			break
 		}
 	}
-	if len(refused) > 0 {
-		return refused
+	return asError(refused)
+}
+
+// Recreate leaves desired as it is, so AWS launches into the zone and market that
+// each termination leaves short.
+func (p *pool) Recreate(ctx context.Context, removal provider.Removal) error {
+	g, err := p.describe(ctx)
+	if err != nil {
+		return err
 	}
-	return nil
+	if suspension := g.suspension("Launch"); suspension != "" {
+		return aws.Misconfigured("%s", suspension)
+	}
+	var refused refusal.List
+	for _, m := range removal.Members {
+		if !slices.ContainsFunc(g.live, func(in instance) bool { return in.id == m.ID }) {
+			continue
+		}
+		confirmed, err := removal.Confirm(ctx, []provider.Member{m})
+		if err != nil {
+			return append(refused, aws.Refusals(err)...)
+		}
+		if len(confirmed) == 0 {
+			continue
+		}
+		_, err = p.sendTermination(ctx, m.ID, false)
+		if refused = append(refused, aws.Refusals(err)...); failsForAll(refused) {
+			break
+		}
+	}
+	return asError(refused)
 }
 
 // terminate ends one instance unless Nomad needs it again, and brings g up to date.
@@ -104,25 +131,36 @@ func (p *pool) terminate(ctx context.Context, g *group, removal provider.Removal
 	if confirmed, err := removal.Confirm(ctx, []provider.Member{m}); err != nil || len(confirmed) == 0 {
 		return false, err
 	}
-	_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx,
-		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &id, ShouldDecrementDesiredCapacity: &decrement})
-	switch refused := aws.Refusals(err); {
-	case err == nil:
-		p.terminated[id] = time.Now()
+	switch found, err := p.sendTermination(ctx, id, decrement); {
+	case err != nil:
+		return false, err
+	case found:
 		if decrement && weight > 1 {
 			p.decrements.id, p.decrements.from = id, g.desired
 		}
 		*g = after
-	case strings.Contains(strings.ToLower(refused[0].Message), "instance id not found"):
-		g.live = after.live
 	default:
-		if refused[0].Code == "AccessDenied" {
-			p.terminationDeniedAt = time.Now()
-		}
-		refused[0].Message = id + ": " + refused[0].Message
-		return false, refused
+		g.live = after.live
 	}
 	return true, nil
+}
+
+func (p *pool) sendTermination(ctx context.Context, id string, decrement bool) (found bool, _ error) {
+	_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx,
+		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &id, ShouldDecrementDesiredCapacity: &decrement})
+	if err == nil {
+		p.terminated[id] = time.Now()
+		return true, nil
+	}
+	refused := aws.Refusals(err)
+	if strings.Contains(strings.ToLower(refused[0].Message), "instance id not found") {
+		return false, nil
+	}
+	if refused[0].Code == "AccessDenied" {
+		p.terminationDeniedAt = time.Now()
+	}
+	refused[0].Message = id + ": " + refused[0].Message
+	return false, refused
 }
 
 // denialMemory is how long a denied termination speaks for the next.

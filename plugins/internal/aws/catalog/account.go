@@ -37,13 +37,14 @@ var (
 func driver(name string, poolKeys []string, poolID func(provider.PoolConfig) (string, error)) provider.Driver {
 	return provider.Driver{
 		Name:      name,
-		AgentKeys: []string{keyAccessKeyID, keySecretAccessKey, keySessionToken, keyCredentialProvider, keyRoleARN, keyExternalID},
+		AgentKeys: []string{keyAccessKeyID, keySecretAccessKey, keySessionToken, keyCredentialProvider, keyRoleARN, keyExternalID, KeyQueue},
 		PoolKeys:  append([]string{keyRegion}, poolKeys...),
 		Explain:   explain,
 		Identify:  identify,
 		PoolID:    poolID,
 		CheckConnect: func(block *settings.Block) {
 			ParseCredentials(block)
+			ParseQueue(block)
 			Region(block, func() string { return "" })
 		},
 	}

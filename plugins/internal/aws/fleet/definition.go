@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -20,7 +22,7 @@ type definition struct {
 	types.FleetData
 	targets   types.TargetCapacitySpecification
 	overrides []override
-	templates []templateRef
+	templates []outdated.Template
 	// placed is set if an override names a placement group.
 	placed bool
 }
@@ -50,7 +52,10 @@ func define(fleet types.FleetData) (definition, error) {
 	d := definition{FleetData: fleet, targets: *fleet.TargetCapacitySpecification}
 	for _, template := range fleet.LaunchTemplateConfigs {
 		if t := template.LaunchTemplateSpecification; t != nil {
-			d.templates = append(d.templates, templateRef{awssdk.ToString(t.LaunchTemplateId), awssdk.ToString(t.LaunchTemplateName), awssdk.ToString(t.Version)})
+			d.templates = append(d.templates, outdated.Template{
+				ID: awssdk.ToString(t.LaunchTemplateId), Name: awssdk.ToString(t.LaunchTemplateName), Version: awssdk.ToString(t.Version),
+				OwnImage: slices.ContainsFunc(template.Overrides, func(o types.FleetLaunchTemplateOverrides) bool { return o.ImageId != nil }),
+			})
 		}
 		if len(template.Overrides) == 0 {
 			d.overrides = append(d.overrides, override{})

@@ -8,16 +8,18 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/notices"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // Driver scales with EC2 Fleet.
 var Driver = aws.WithConnect(catalog.FleetDriver(aws.DefaultRegion), func(session *aws.Session) provider.Cloud {
-	return &cloud{session: session, regions: map[string]*region{}}
+	return &cloud{Queue: notices.Open(session), session: session, regions: map[string]*region{}}
 })
 
 // cloud is one account.
 type cloud struct {
+	*notices.Queue
 	session *aws.Session
 
 	mu      sync.Mutex

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -46,7 +47,7 @@ type instantPool struct {
 
 func newInstantPool(cfg catalog.Fleet, r *region) *instantPool {
 	return &instantPool{
-		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: templates{region: r},
+		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: newTemplates(r),
 		unproven: map[string]time.Time{},
 	}
 }
@@ -68,7 +69,6 @@ func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provid
 	seen := provider.Observation{
 		Tagged:    true,
 		Offerings: p.offerings,
-		Revision:  p.templates.currentRevision(ctx, p.templateRefs(), query.Held),
 		Budget:    new(p.region.budget()),
 		Warnings:  p.search.warnings(),
 	}
@@ -86,6 +86,10 @@ func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provid
 	}
 	maps.DeleteFunc(p.unproven, func(_ string, at time.Time) bool { return time.Since(at) > listingLag })
 
+	if query.Outdated {
+		seen.Revision = aws.Revision(p.InstanceTypes, p.Subnets, p.Market)
+	}
+	p.templates.markOutdated(ctx, &seen, query, p.templateRefs(), p.search.origins(instances))
 	if missing := p.missingSubnets(); missing != "" {
 		seen.Warnings = append(seen.Warnings, missing)
 	}
@@ -122,8 +126,8 @@ func tagsOf(r catalog.Recipe) []types.Tag {
 	return []types.Tag{{Key: new(tagGroup), Value: &r.Group}, {Key: new(tagPool), Value: &r.Name}}
 }
 
-func (p *instantPool) templateRefs() []templateRef {
-	return []templateRef{{p.TemplateID, p.TemplateName, p.TemplateVersion}}
+func (p *instantPool) templateRefs() []outdated.Template {
+	return []outdated.Template{{ID: p.TemplateID, Name: p.TemplateName, Version: p.TemplateVersion}}
 }
 
 // lookUpSubnets learns the subnets' zones, which never change.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -37,9 +38,10 @@ type maintainPool struct {
 	history    history
 	base       fixedBase
 
-	// fleet and members are from the latest observation.
+	// fleet, members and origins are from the latest observation.
 	fleet    definition
 	members  []provider.Member
+	origins  []outdated.Instance
 	listedAt time.Time
 	// zones maps subnets to zones, and to "" those that could not be looked up.
 	zones map[string]string
@@ -47,7 +49,7 @@ type maintainPool struct {
 
 func newMaintainPool(cfg catalog.Fleet, r *region) *maintainPool {
 	return &maintainPool{
-		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: templates{region: r},
+		Fleet: cfg, region: r, search: newSearch(r), terminator: newTerminator(r), templates: newTemplates(r),
 		zones: map[string]string{},
 	}
 }
@@ -74,7 +76,7 @@ func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provi
 		Size:       fleet.target(),
 		Members:    p.members,
 		Offerings:  fleet.offerings(place, p.zones),
-		Revision:   aws.Revision(fleet.LaunchTemplateConfigs, fleet.SpotOptions, fleet.OnDemandOptions) + p.templates.currentRevision(ctx, fleet.templates, query.Held),
+		Revision:   aws.Revision(fleet.LaunchTemplateConfigs, fleet.SpotOptions, fleet.OnDemandOptions),
 		Memo:       p.base.memo(),
 		Surge:      fleet.surge(capacity(p.members)),
 		LowerFirst: true,
@@ -83,7 +85,10 @@ func (p *maintainPool) Observe(ctx context.Context, query provider.Query) (provi
 		NoGrowth:   fleet.ended(),
 		NoRemoval:  fleet.ended(),
 		Warnings:   append(fleet.risks(), p.search.warnings()...),
+
+		ReplacesInterrupted: fleet.rebalanceStrategy() != "",
 	}
+	p.templates.markOutdated(ctx, &seen, query, fleet.templates, p.origins)
 	if _, fixed, units := fleet.split(); units > 0 {
 		seen.Split = &provider.Split{Market: fixed, Base: units}
 	}
@@ -167,11 +172,12 @@ func (p *maintainPool) listMembers(ctx context.Context, fleet definition, place 
 		return nil, err
 	}
 	p.terminator.noteListed(instances)
+	p.origins = p.search.origins(instances)
 	var members []provider.Member
 	for _, instance := range instances {
 		delete(undescribed, *instance.InstanceId)
 		if m := member(instance, place); m.State != provider.Gone {
-			m.Weight, m.Keep = fleet.weight(m.Offering), p.search.stale(instance)
+			m.Weight, m.Keep, m.Created = fleet.weight(m.Offering), p.search.stale(instance), awssdk.ToTime(instance.LaunchTime)
 			members = append(members, m)
 		}
 	}

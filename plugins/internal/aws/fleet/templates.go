@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -23,13 +24,10 @@ const (
 	placementInterval = 5 * time.Minute
 )
 
-// templateRef has either an ID or a name.
-type templateRef struct{ id, name, version string }
-
-func (r *region) template(ctx context.Context, ref templateRef) ([]types.LaunchTemplateVersion, error) {
-	input := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{ref.version}, LaunchTemplateName: &ref.name}
-	if ref.id != "" {
-		input.LaunchTemplateId, input.LaunchTemplateName = &ref.id, nil
+func (r *region) template(ctx context.Context, ref outdated.Template) ([]types.LaunchTemplateVersion, error) {
+	input := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{ref.Version}, LaunchTemplateName: &ref.Name}
+	if ref.ID != "" {
+		input.LaunchTemplateId, input.LaunchTemplateName = &ref.ID, nil
 	}
 	reply, err := aws.Classified(r.ec2.DescribeLaunchTemplateVersions(ctx, input, retryRead))
 	if err != nil {
@@ -42,10 +40,11 @@ func noSuchTemplate(err error) bool {
 	return err != nil && strings.HasPrefix(aws.Refusals(err)[0].Code, "InvalidLaunchTemplate")
 }
 
-// templates reads a pool's launch templates, and only after a refusal. A role
-// that may not read them still scales.
+// templates reads a pool's launch templates, and only after a refusal or to find
+// outdated instances. A role that may not read them still scales.
 type templates struct {
 	region *region
+	judge  outdated.Judge
 
 	readAt time.Time
 	denied bool
@@ -57,16 +56,20 @@ type templates struct {
 	revision string
 }
 
+func newTemplates(r *region) templates {
+	return templates{region: r, judge: outdated.Judge{Describe: r.ec2.DescribeLaunchTemplateVersions}}
+}
+
 // currentRevision changes when $Latest or $Default moves while the pool is held.
-func (t *templates) currentRevision(ctx context.Context, refs []templateRef, held bool) string {
-	if held && slices.ContainsFunc(refs, func(ref templateRef) bool { return strings.HasPrefix(ref.version, "$") }) {
+func (t *templates) currentRevision(ctx context.Context, refs []outdated.Template, held bool) string {
+	if held && slices.ContainsFunc(refs, func(ref outdated.Template) bool { return strings.HasPrefix(ref.Version, "$") }) {
 		t.read(ctx, refs, versionInterval)
 	}
 	return t.revision
 }
 
 // narrow keeps stock-outs to the pool if it launches into a placement group.
-func (t *templates) narrow(ctx context.Context, refs []templateRef, refused refusal.List, offerings []refusal.Offering) refusal.List {
+func (t *templates) narrow(ctx context.Context, refs []outdated.Template, refused refusal.List, offerings []refusal.Offering) refusal.List {
 	if !slices.ContainsFunc(refused, catalog.SharesStockOut) {
 		return refused
 	}
@@ -77,7 +80,7 @@ func (t *templates) narrow(ctx context.Context, refs []templateRef, refused refu
 }
 
 // read keeps the last answer if a call fails.
-func (t *templates) read(ctx context.Context, refs []templateRef, maxAge time.Duration) {
+func (t *templates) read(ctx context.Context, refs []outdated.Template, maxAge time.Duration) {
 	if age := time.Since(t.readAt); age < maxAge || t.denied && age < deniedRetry {
 		return
 	}
