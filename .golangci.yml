@@ -44,6 +44,7 @@ linters:
             - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/holds, desc: a part imports only inventory and event }
             - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement, desc: a part imports only inventory and event }
             - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal, desc: a part imports only inventory and event }
+            - { pkg: github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement, desc: a part imports only inventory and event }
         events:
           files: ["**/sdkext/internal/plan/event/*.go", "!$test"]
           deny:

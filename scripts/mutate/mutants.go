@@ -41,7 +41,7 @@ var mutants = []mutant{
 	},
 	{
 		"Skip the last look between the calls of one termination",
-		"sdkext/target/terminate.go", "Terminate(ctx, removal)", "Terminate(ctx, step.Removal)", killedWork,
+		"sdkext/target/terminate.go", "pool.Terminate(ctx, removal)", "pool.Terminate(ctx, step.Removal)", killedWork,
 	},
 	{
 		"Overlook a second node of the same machine",

@@ -26,6 +26,8 @@ func (l *loop) report(e event.Event) {
 		if e.Shifted {
 			metrics.Shifted(l.key.series(), e.Pool, e.Units)
 		}
+	case event.Replaced:
+		metrics.Replaced(l.key.series(), e.Pool, e.Reason)
 	case event.DrainStarted:
 		metrics.Drained(l.key.series(), e.Pool)
 	}

@@ -37,6 +37,7 @@ type loop struct {
 	// suspended is set while the policy seems to have been switched to dry-run.
 	suspended atomic.Bool
 	published *publisher
+	postponed postponed
 	logged    once.Conditions
 
 	random  *rand.Rand
@@ -57,7 +58,7 @@ func newLoop(p *Plugin, key loopKey, random *rand.Rand) *loop {
 		plugin: p, key: key, log: p.log.With("group", key.name), random: random,
 		calls: make(chan call), woken: make(chan struct{}, 1), claim: claim{others: map[string]time.Time{}},
 	}
-	l.published = newPublisher(l.mayPublish)
+	l.published, l.postponed.changed = newPublisher(l.mayPublish), make(chan struct{}, 1)
 	return l
 }
 
@@ -75,6 +76,7 @@ func (l *loop) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	heartbeat.Go(func() { l.published.keepFresh(ctx) })
+	heartbeat.Go(func() { l.keepPostponing(ctx) })
 
 	for poll := time.Duration(0); ; {
 		wait, due := poll, poll > 0
@@ -151,6 +153,9 @@ func (l *loop) pass(ctx context.Context, c *call) time.Duration {
 	var trigger plan.Trigger
 	if c != nil {
 		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand, Interval: l.evaluations.interval()}
+	}
+	if !l.key.dryRun && l.evaluations.active() {
+		l.plugin.notices.wantedUntil(l.evaluations.activeUntil())
 	}
 	wait := l.group.Pass(host{l, ctx, c}, trigger)
 	if !l.key.dryRun && l.plugin.pruneDue() {

@@ -43,6 +43,7 @@ type Plugin struct {
 	transport http.RoundTripper
 	metrics   *telemetry.Recorder
 	leases    *ledger.Leases
+	notices   noticeBoard
 	secrets   redact.Secrets
 	logged    once.Conditions
 
@@ -87,7 +88,9 @@ func New(driver provider.Driver, log hclog.Logger, options ...Option) *Plugin {
 		option(p)
 	}
 	p.leases, p.prunedAt = ledger.NewLeases(driver.Name), time.Now().Add(-pruneEvery+firstPrune)
+	p.notices.wanted = make(chan struct{}, 1)
 	p.running.Go(func() { p.leases.Run(p.ctx) })
+	p.running.Go(p.receiveNotices)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -16,6 +17,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/nodes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/settings"
@@ -32,6 +34,10 @@ const (
 	keyJoinTimeout       = "node_join_timeout"
 	keyQuotaPriority     = "quota_priority"
 	keyWaitForJoin       = "wait_for_join"
+	keyReplaceOutdated   = "replace_outdated"
+	keyMaxAge            = "node_max_age"
+	keyDownTimeout       = "node_down_timeout"
+	keyReplaceBudget     = "replace_budget"
 	keyDryRun            = "dry-run"
 
 	maxGroupName = 128
@@ -43,6 +49,7 @@ const (
 var groupKeys = []string{
 	keyGroup, keyBackoffInitial, keyBackoffMax, keyLaunchTimeout, keyGoalTTL,
 	keyFallbackDelay, keyReturnToPreferred, keyJoinTimeout, keyQuotaPriority, keyWaitForJoin,
+	keyReplaceOutdated, keyMaxAge, keyDownTimeout, keyReplaceBudget,
 }
 
 // policy is a parsed target block.
@@ -76,7 +83,7 @@ func parsePolicy(driver provider.Driver, agent, block map[string]string) (*polic
 	var nodesErr error
 	p.nodes, nodesErr = nodes.ParsePolicy(block)
 	p.plan.Drain, p.plan.IdleFirst = p.nodes.Drain, p.nodes.Selector == sdk.TargetNodeSelectorStrategyLeastBusy
-	if p.plan.Drain.OnlyEmpty && p.plan.ReturnToPreferred {
+	if p.plan.Drain.OnlyEmpty && p.plan.Replace.ReturnToPreferred {
 		b.Reject(keyReturnToPreferred, "false, since node_selector_strategy = "+p.nodes.Selector+" never drains a node that has work")
 	}
 
@@ -92,13 +99,18 @@ func parsePolicy(driver provider.Driver, agent, block map[string]string) (*polic
 
 func parseGroupKeys(b *settings.Block) plan.Config {
 	c := plan.Config{
-		Name:              b.String(keyGroup),
-		LaunchTimeout:     b.Duration(keyLaunchTimeout, 10*time.Minute, time.Second),
-		GoalTTL:           b.Duration(keyGoalTTL, 30*time.Minute, time.Second),
-		FallbackDelay:     b.Duration(keyFallbackDelay, 0, 0),
-		ReturnToPreferred: b.Bool(keyReturnToPreferred),
-		QuotaPriority:     b.Int(keyQuotaPriority, 1),
-		WaitForJoin:       b.String(keyWaitForJoin) == "" || b.Bool(keyWaitForJoin),
+		Name:          b.String(keyGroup),
+		LaunchTimeout: b.Duration(keyLaunchTimeout, 10*time.Minute, time.Second),
+		GoalTTL:       b.Duration(keyGoalTTL, 30*time.Minute, time.Second),
+		FallbackDelay: b.Duration(keyFallbackDelay, 0, 0),
+		DownTimeout:   durationOrOff(b, keyDownTimeout, time.Minute),
+		QuotaPriority: b.Int(keyQuotaPriority, 1),
+		WaitForJoin:   b.String(keyWaitForJoin) == "" || b.Bool(keyWaitForJoin),
+	}
+	// A machine that is due as soon as it has joined would be replaced for ever.
+	c.Replace = replacement.Config{
+		Outdated: b.Bool(keyReplaceOutdated), ReturnToPreferred: b.Bool(keyReturnToPreferred),
+		MaxAge: durationOrOff(b, keyMaxAge, c.LaunchTimeout), Budget: parseBudget(b),
 	}
 	if !strings.EqualFold(b.String(keyJoinTimeout), "off") {
 		c.JoinTimeout = inventory.JoinTimeout{
@@ -119,6 +131,27 @@ func parseGroupKeys(b *settings.Block) plan.Config {
 		b.Reject(keyGroup, fmt.Sprintf("up to %d printable characters, and no comma", maxGroupName))
 	}
 	return c
+}
+
+func durationOrOff(b *settings.Block, key string, least time.Duration) time.Duration {
+	if strings.EqualFold(b.String(key), "off") {
+		return 0
+	}
+	return b.Duration(key, 0, least)
+}
+
+func parseBudget(b *settings.Block) replacement.Budget {
+	text, percent := strings.CutSuffix(cmp.Or(b.String(keyReplaceBudget), "10%"), "%")
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	switch {
+	case err != nil || n < 1 || percent && n > 100:
+		b.Reject(keyReplaceBudget, `a number of machines, or a percentage of the group such as "10%"`)
+		return replacement.Budget{}
+	case percent:
+		return replacement.Budget{Percent: n}
+	default:
+		return replacement.Budget{Machines: n}
+	}
 }
 
 func derivedName(pools []inventory.PoolConfig) string {

@@ -16,6 +16,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -53,6 +54,7 @@ func TestDefaults(t *testing.T) {
 	parsed.plan.Pools[0].Fingerprint = ""
 	assert.Equal(t, plan.Config{
 		Name:          "north",
+		Replace:       replacement.Config{Budget: replacement.Budget{Percent: 10}},
 		Pools:         []inventory.PoolConfig{{Name: "default", ID: "north", Priority: 1, Max: inventory.Unlimited}},
 		Backoff:       refusal.Backoff{Initial: 15 * time.Second, Max: 2 * time.Minute},
 		LaunchTimeout: 10 * time.Minute, GoalTTL: 30 * time.Minute, QuotaPriority: 1,
@@ -96,6 +98,10 @@ func TestABadValueIsNamedWithWhatIsExpected(t *testing.T) {
 		`node_selector_strategy = "idle": expected one of least_busy`: {"node_selector_strategy": "idle"},
 		`capacity_group = "a\nb": expected up to 128 printable`:       {"capacity_group": "a\nb"},
 		`return_to_preferred = "true": expected false`:                {"return_to_preferred": "true", "node_selector_strategy": "empty"},
+		`replace_budget = "0": expected a number of machines`:         {"replace_budget": "0"},
+		`replace_budget = "150%": expected a number of machines`:      {"replace_budget": "150%"},
+		`node_max_age = "5m": expected`:                               {"node_max_age": "5m"},
+		`node_down_timeout = "10s": expected`:                         {"node_down_timeout": "10s"},
 		`pool_a: max = "-1": expected a whole number`:                 {"pool_a": "max=-1"},
 		`pool_a: site is not set: expected a site`:                    {"site": "", "pool_a": "max=1"},
 		`expected exactly one value for "max"`:                        {"pool_a": "max=1 max=2"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/guard"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 const (
@@ -71,6 +72,7 @@ func (h host) readPools(step *plan.ReadPools) {
 	defer w.stop()
 	errs := guard.Each(step.Pools, maxPools, func(r *plan.PoolRead) (err error) {
 		r.Reading.Observation, err = h.pools[r.Name].Observe(w.ctx, r.Query)
+		_, r.Reading.Recreates = h.pools[r.Name].(provider.Recreator)
 		r.Reading.At = time.Now()
 		return w.explain(err)
 	})

@@ -17,6 +17,7 @@ func (h host) publish(step *plan.Publish) {
 		h.report(e)
 	}
 	h.logReadiness(step.Summary.NotReady)
+	h.postponed.set(step.Summary.Pools, h.pools)
 	latest := &publication{record: h.record(step.Summary), readAt: h.reads.endedAt}
 	h.plugin.metrics.Report(latest.record, h.evaluations.active())
 	if step.Checkpoint != nil {
@@ -53,7 +54,7 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 	record := ledger.Group{
 		Name: l.key.name, DryRun: l.key.dryRun, Driver: l.plugin.driver.Name, Interval: l.evaluations.interval(), NotReady: s.NotReady,
 		Goal: s.Goal, Counts: ledger.Counts(s.Counts), Room: s.Room, QuotaPriority: l.policy.plan.QuotaPriority,
-		Holds: s.Holds, Blocked: s.Blocked, Booting: s.Booting,
+		Holds: s.Holds, Blocked: s.Blocked, Booting: s.Booting, Replacement: ledger.Replacement(s.Replacement),
 	}
 	for _, p := range s.Pools {
 		record.Pools = append(record.Pools, ledger.Pool{
@@ -82,7 +83,7 @@ func (l *loop) restore(record *ledger.Group) {
 		checkpoint = plan.Checkpoint{}
 	}
 	if time.Since(record.Written) > l.policy.plan.GoalTTL {
-		plan.RestoreClaims(l.group, checkpoint)
+		plan.RestoreLasting(time.Now(), l.group, checkpoint)
 		return
 	}
 	// Earlier releases stored a provider's text as it came.

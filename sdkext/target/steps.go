@@ -51,6 +51,15 @@ func (h host) Do(step plan.Step) {
 		h.readStrategy(step)
 	case *plan.ReadNeighbours:
 		h.readNeighbours(step)
+	case *plan.ReadNotices:
+		if !h.key.dryRun {
+			step.Notices = h.plugin.notices.recent()
+		}
+	case *plan.ReadServices:
+		step.Err = h.ask(func(ctx context.Context) (err error) {
+			step.Services, err = h.backend.cluster.Services(ctx, step.NodeIDs, step.Awaited)
+			return err
+		})
 	case *plan.Publish:
 		h.publish(step)
 	case *plan.AnswerStatus:
@@ -64,7 +73,7 @@ func (h host) Do(step plan.Step) {
 		})
 	case *plan.Remove:
 		step.Err = h.write(func(ctx context.Context) error {
-			if step.Lower {
+			if step.How == plan.Lower {
 				return h.pools[step.Pool].Withdraw(ctx, step.Removal)
 			}
 			return h.terminate(ctx, step)
@@ -85,9 +94,13 @@ func (h host) Do(step plan.Step) {
 // rank asks twice, since the agent's selectors take no context, and in a large
 // cluster outlast the one that they are called under.
 func (h host) rank(step *plan.Rank) error {
+	strategy := h.policy.nodes.Selector
+	if step.Oldest {
+		strategy = sdk.TargetNodeSelectorStrategyOldestCreateIndex
+	}
 	var ranked []string
 	err := h.ask(func(ctx context.Context) (err error) {
-		ranked, err = h.backend.cluster.Rank(ctx, h.policy.nodes, step.NodeIDs, h.log)
+		ranked, err = h.backend.cluster.Rank(ctx, strategy, step.NodeIDs, h.log)
 		return err
 	})
 	if err != nil || len(ranked) == 0 {

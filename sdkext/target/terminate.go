@@ -34,7 +34,14 @@ func (h host) terminate(ctx context.Context, step *plan.Remove) error {
 	if step.Unsent = err != nil || len(confirmed) < len(removal.Members); step.Unsent {
 		return err
 	}
-	err = h.pools[step.Pool].Terminate(ctx, removal)
+	switch pool := h.pools[step.Pool]; step.How {
+	case plan.Recreate:
+		err = pool.(provider.Recreator).Recreate(ctx, removal)
+	case plan.LetGo:
+		err = pool.(provider.Postponer).LetGo(ctx, removal)
+	default:
+		err = pool.Terminate(ctx, removal)
+	}
 	if step.Unsent = errors.Is(err, provider.ErrChanged); step.Unsent {
 		return nil
 	}

@@ -82,7 +82,7 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 			config.HttpClient = &http.Client{Transport: c.refusing}
 			cluster, policy := clusterOf(t, config), policyOf(t, "empty")
 
-			ranked, err := cluster.Rank(t.Context(), policy, []string{id}, hclog.NewNullLogger())
+			ranked, err := cluster.Rank(t.Context(), policy.Selector, []string{id}, hclog.NewNullLogger())
 			inspected := do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: id})
 			if c.want == "" {
 				assert.NoError(t, err)

@@ -49,6 +49,9 @@ func (c *Cluster) Read(ctx context.Context, policy *Policy, everyNode bool) (rea
 	if err != nil {
 		return inventory.NomadReading{Err: err}
 	}
+	// A notice may call for a drain at any time. A failure is left to the next
+	// reading, and to Rank, which does not go on without the answer.
+	_, _ = c.ownNode(ctx)
 	stubs := all
 	if !everyNode {
 		stubs = relevant(all, policy)
@@ -95,7 +98,8 @@ func (c *Cluster) nodes(ctx context.Context, policy *Policy, stubs, all []*api.N
 	nodes := make([]inventory.Node, len(stubs))
 	for i, stub := range stubs {
 		nodes[i] = nodeOf(stub, details[i], policy)
-		nodes[i].Selectable = nodes[i].Selectable && stub.ID != ownNodeID && stub.Name != c.hostname
+		nodes[i].RunsAgent = stub.ID == ownNodeID || stub.Name == c.hostname
+		nodes[i].Selectable = nodes[i].Selectable && !nodes[i].RunsAgent
 	}
 	return nodes, nil
 }
@@ -108,6 +112,7 @@ func nodeOf(stub *api.NodeListStub, d *detail, policy *Policy) inventory.Node {
 		Down:     stub.Status == api.NodeStatusDown,
 		Eligible: stub.SchedulingEligibility == api.NodeSchedulingEligible,
 		Cordoned: d.cordoned, Draining: stub.Drain, DrainDeadline: d.drainDeadline,
+		Keep: d.keep, Drivers: d.drivers, Registered: d.registered,
 	}
 	if drain := stub.LastDrain; drain != nil && !d.markVoid {
 		n.Mark, n.SelfDrained, n.DrainStarted = markOf(drain), selfDrained(drain), drain.StartedAt

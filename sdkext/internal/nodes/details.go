@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,8 @@ type detail struct {
 	markVoid      bool
 	cordoned      bool
 	drainDeadline time.Duration
+	drivers       []string
+	registered    time.Time
 }
 
 // machineAttribute matches the attribute in which any of Nomad's cloud
@@ -73,6 +76,9 @@ func (ds *details) of(ctx context.Context, client *api.Client, stubs, all []*api
 	for i, stub := range stubs {
 		if found[i] = ds.byID[stub.ID]; found[i] == nil || found[i].version != stub.ModifyIndex {
 			found[i] = &detail{id: stub.ID, version: stub.ModifyIndex}
+			if old := ds.byID[stub.ID]; old != nil {
+				found[i].registered, found[i].identity = old.registered, old.identity
+			}
 			unknown = append(unknown, found[i])
 		}
 	}
@@ -89,19 +95,37 @@ func (ds *details) of(ctx context.Context, client *api.Client, stubs, all []*api
 
 func (ds *details) read(ctx context.Context, client *api.Client, d *detail) error {
 	node, _, err := client.Nodes().Info(d.id, new(api.QueryOptions).WithContext(ctx))
-	if nomadapi.StatusCode(err) == http.StatusNotFound {
+	formerIdentity := d.identity
+	if d.identity = (provider.Identity{}); nomadapi.StatusCode(err) == http.StatusNotFound {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading node %s: %w", d.id, err)
 	}
 	d.identity = ds.identify(node.Attributes)
 	d.elsewhere = d.identity == provider.Identity{} && namesAMachine(node.Attributes)
+	// Nomad keeps only a node's last ten events, so the oldest that we have seen stands.
+	if d.identity != formerIdentity || d.registered.IsZero() {
+		d.registered = registeredAt(node, formerIdentity != provider.Identity{})
+	}
+	for _, name := range slices.Sorted(maps.Keys(node.Drivers)) {
+		if driver := node.Drivers[name]; driver != nil && driver.Detected && driver.Healthy {
+			d.drivers = append(d.drivers, name)
+		}
+	}
 	d.markVoid, d.cordoned = cordonedSinceDrain(node), everCordoned(node)
 	d.keep, _ = strconv.ParseBool(strings.ToLower(node.Meta[keepMeta]))
 	if node.DrainStrategy != nil && node.DrainStrategy.Deadline != endless {
 		d.drainDeadline = node.DrainStrategy.Deadline
 	}
 	return nil
+}
+
+// registeredAt is the present for a node that has moved to another machine.
+func registeredAt(node *api.Node, moved bool) time.Time {
+	if moved || len(node.Events) == 0 || node.Events[0] == nil {
+		return time.Now()
+	}
+	return node.Events[0].Timestamp
 }
 
 func (ds *details) forgetAllBut(stubs []*api.NodeListStub) {

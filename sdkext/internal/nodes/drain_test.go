@@ -39,7 +39,10 @@ func metaIn(t *testing.T, path string) (meta map[string]string) {
 // markWithTerms is what the later fixture means, but for its waiting.
 var markWithTerms = func() inventory.Mark {
 	mark := frozenMark
-	mark.Terms = &inventory.DrainTerms{Deadline: 90 * time.Minute, DeadlineSet: true, OnlyEmpty: true, IgnoreSystemJobs: true, Purge: true}
+	mark.Terms = &inventory.DrainTerms{
+		Deadline: 90 * time.Minute, DeadlineSet: true, OnlyEmpty: true, IgnoreSystemJobs: true, Purge: true,
+		Replaced: inventory.Outdated, InPlace: true,
+	}
 	return mark
 }()
 

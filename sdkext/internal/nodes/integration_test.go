@@ -98,7 +98,7 @@ func (n busyNode) hiddenWork(t *testing.T) {
 			require.Empty(t, allocs)
 
 			want := `lacks read-job in namespace "` + c.blamed + `"`
-			ranked, err := cluster.Rank(t.Context(), policy, []string{n.id}, hclog.NewNullLogger())
+			ranked, err := cluster.Rank(t.Context(), policy.Selector, []string{n.id}, hclog.NewNullLogger())
 			assert.ErrorContains(t, err, want)
 			assert.Empty(t, ranked)
 			assert.ErrorContains(t, do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: n.id}).Err, want)
@@ -108,7 +108,7 @@ func (n busyNode) hiddenWork(t *testing.T) {
 
 func (n busyNode) visibleWork(t *testing.T) {
 	rank := func(selector string) []string {
-		ranked, err := n.cluster(t, testbed.DocumentedPolicy(t)).Rank(t.Context(), policyOf(t, selector), []string{n.id}, hclog.NewNullLogger())
+		ranked, err := n.cluster(t, testbed.DocumentedPolicy(t)).Rank(t.Context(), policyOf(t, selector).Selector, []string{n.id}, hclog.NewNullLogger())
 		require.NoError(t, err)
 		return ranked
 	}

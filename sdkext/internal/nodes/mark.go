@@ -27,6 +27,8 @@ const (
 	metaOnlyEmpty    = "capacity_only_empty"
 	metaIgnoreSystem = "capacity_ignore_system_jobs"
 	metaPurge        = "capacity_purge"
+	metaReplaced     = "capacity_replaced"
+	metaInPlace      = "capacity_in_place"
 
 	markFormat   = "1"
 	intentRemove = "remove"
@@ -45,6 +47,9 @@ func metaOf(mark inventory.Mark, intent string) map[string]string {
 		meta[metaOnlyEmpty] = strconv.FormatBool(terms.OnlyEmpty)
 		meta[metaIgnoreSystem] = strconv.FormatBool(terms.IgnoreSystemJobs)
 		meta[metaPurge] = strconv.FormatBool(terms.Purge)
+		if terms.Replaced != "" {
+			meta[metaReplaced], meta[metaInPlace] = string(terms.Replaced), strconv.FormatBool(terms.InPlace)
+		}
 		if terms.DeadlineSet {
 			meta[metaDeadline] = terms.Deadline.String()
 		}
@@ -82,6 +87,7 @@ func termsOf(meta map[string]string) *inventory.DrainTerms {
 	return &inventory.DrainTerms{
 		Deadline: deadline, DeadlineSet: err == nil, OnlyEmpty: meta[metaOnlyEmpty] == "true",
 		IgnoreSystemJobs: meta[metaIgnoreSystem] == "true", Purge: meta[metaPurge] == "true",
+		Replaced: inventory.Cause(meta[metaReplaced]), InPlace: meta[metaInPlace] == "true",
 	}
 }
 

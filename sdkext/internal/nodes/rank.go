@@ -15,9 +15,9 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
-// Rank orders the candidates by the policy's selector, best victim first, and
+// Rank orders the candidates by one of the agent's selectors, best victim first, and
 // leaves out those that it does not accept.
-func (c *Cluster) Rank(ctx context.Context, policy *Policy, candidates []string, log hclog.Logger) ([]string, error) {
+func (c *Cluster) Rank(ctx context.Context, strategy string, candidates []string, log hclog.Logger) ([]string, error) {
 	if _, err := nomadapi.CheckSight(ctx, c.client, nil); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (c *Cluster) Rank(ctx context.Context, policy *Policy, candidates []string,
 	stubs = slices.DeleteFunc(stubs, func(stub *api.NodeListStub) bool { return !wanted[stub.ID] })
 
 	failure := &selectorLog{Logger: log}
-	selector, err := nodeselector.NewSelector(map[string]string{sdk.TargetConfigNodeSelectorStrategy: policy.Selector}, c.client, failure)
+	selector, err := nodeselector.NewSelector(map[string]string{sdk.TargetConfigNodeSelectorStrategy: strategy}, c.client, failure)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // Each action records its intent, publishes it, has the host do the step, and
@@ -32,12 +33,6 @@ func (p *pass) launch(l *inventory.Launch) {
 	}
 }
 
-func (p *pass) launchAhead(l *inventory.Launch) {
-	p.goal.Ahead = l.Request.Units
-	p.returns.Begin()
-	p.launch(l)
-}
-
 func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) {
 	p.holds.Probing(p.host.Now(), probe)
 	p.launch(l)
@@ -45,7 +40,12 @@ func (p *pass) probe(probe *inventory.Probe, l *inventory.Launch) {
 
 func (p *pass) reduce(r *inventory.Reduction) {
 	r.Pool.Writes.BeginReduction(p.host.Now(), r)
-	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), Lower: r.Lower}
+	step := &Remove{Pool: r.Pool.Name, Removal: r.Removal(p.host.NewToken()), How: Terminate}
+	if r.Lower {
+		step.How = Lower
+	} else if r.Recreate {
+		step.How = Recreate
+	}
 	var termination *removal.Termination
 	if !r.Lower {
 		termination = p.removals.Terminate(p.host.Now(), r.Members)
@@ -78,6 +78,24 @@ func (p *pass) reduce(r *inventory.Reduction) {
 	}
 }
 
+// letGo ends the wait of machines that the cloud has already taken out of the pool's size.
+func (p *pass) letGo(pool *inventory.Pool, members []*inventory.Member) {
+	termination := p.removals.Terminate(p.host.Now(), members)
+	r := inventory.Reduction{Pool: pool, Members: members, Size: pool.Size.Units}
+	step := &Remove{Pool: pool.Name, Removal: r.Removal(p.host.NewToken()), How: LetGo, LastLook: termination.Look}
+	p.host.Do(step)
+
+	switch now := p.host.Now(); {
+	case step.Unsent:
+		termination.Unsent(now, step.Err)
+	case step.Err != nil:
+		p.events.Failed(event.Remove, pool.Name, refusal.From(step.Err)[0])
+		fallthrough
+	default:
+		termination.LetGo(now, step.Err)
+	}
+}
+
 func (p *pass) doNodeTasks(tasks []*removal.Task) {
 	// Others must not count on nodes that are about to drain.
 	p.publish()
@@ -102,15 +120,13 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	reason := removal.Surplus
 	if p.goal.ScalingIn {
 		reason = removal.ScaleIn
-	} else if p.returns.Underway() {
-		reason = removal.Return
 	}
 
 	victims := p.pickVictims(now, units, candidates)
 	if !p.mayRemove(victims, candidates) {
 		return
 	}
-	p.removals.Begin(now, victims, reason, p.onlyEmpty())
+	p.removals.Begin(now, victims, reason, p.goal.OnlyEmpty)
 	for _, m := range victims {
 		if m.Unusable == "" {
 			units -= m.Weight
@@ -119,14 +135,13 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 	p.goal.EndScaleIn(units)
 }
 
-// onlyEmpty reports whether the next victims must have no work. A return is the
-// operator's own wish to move some.
-func (p *pass) onlyEmpty() bool {
-	return p.goal.OnlyEmpty && (p.goal.ScalingIn || !p.returns.Underway())
+func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Member) []*inventory.Member {
+	ranking := p.rank(&Rank{}, candidates)
+	ranking.TakeCordoned, ranking.OnlyIdle, ranking.IdleFirst = p.goal.ScalingIn, p.goal.OnlyEmpty, p.config.IdleFirst
+	return placement.Victims(p.situation(now), placement.Ranked(candidates, ranking), units)
 }
 
-func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Member) []*inventory.Member {
-	step := &Rank{}
+func (p *pass) rank(step *Rank, candidates []*inventory.Member) placement.Ranking {
 	for _, m := range candidates {
 		step.NodeIDs = append(step.NodeIDs, m.Node.ID)
 	}
@@ -137,9 +152,5 @@ func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Mem
 	} else {
 		p.events.Ended("rank")
 	}
-	return placement.Victims(p.situation(now), placement.Ranked(candidates, placement.Ranking{
-		NodeIDs: step.Ranked, Idle: step.Idle, TakeCordoned: p.goal.ScalingIn, OnlyIdle: p.onlyEmpty(),
-		// The idle node of a return is the very one that was launched to stay.
-		IdleFirst: p.config.IdleFirst && (p.goal.ScalingIn || !p.returns.Underway()),
-	}), units)
+	return placement.Ranking{NodeIDs: step.Ranked, Idle: step.Idle}
 }

@@ -17,6 +17,8 @@ func conditions(now time.Time, g *Group) []event.Condition {
 		g.removals.Conditions(),
 		g.inventory.Usability.Conditions(g.inventory),
 		g.inventory.LeftBehind.Conditions(now, g.inventory),
+		g.inventory.Dead.Conditions(),
+		g.replacements.Conditions(now),
 		g.goal.Conditions(),
 		g.holds.Conditions(),
 		placement.Capped(g.situation(now)),

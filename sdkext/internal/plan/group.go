@@ -16,6 +16,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -32,25 +33,27 @@ type Config struct {
 	WaitForJoin bool
 	JoinTimeout inventory.JoinTimeout
 	// IdleFirst is set if a scale-in takes a node without work before any with work.
-	IdleFirst         bool
-	Drain             inventory.DrainTerms
-	ReturnToPreferred bool
-	QuotaPriority     int
+	IdleFirst     bool
+	Drain         inventory.DrainTerms
+	QuotaPriority int
+	// DownTimeout is zero if machines whose nodes are down are left alone.
+	DownTimeout time.Duration
+	Replace     replacement.Config
 }
 
 // Group is the state of what one policy scales.
 type Group struct {
-	config     Config
-	inventory  *inventory.Inventory
-	goal       *goal.Goal
-	growth     goal.Growth
-	noWait     goal.NoWait
-	returns    goal.Returns
-	holds      *holds.Holds
-	removals   *removal.Removals
-	takeIns    takeIns
-	otherAgent removal.OtherAgent
-	events     event.Recorder
+	config       Config
+	inventory    *inventory.Inventory
+	goal         *goal.Goal
+	growth       goal.Growth
+	noWait       goal.NoWait
+	replacements *replacement.Replacements
+	holds        *holds.Holds
+	removals     *removal.Removals
+	takeIns      takeIns
+	otherAgent   removal.OtherAgent
+	events       event.Recorder
 
 	// started is set by the first reading.
 	started bool
@@ -65,6 +68,7 @@ func New(config Config, jitter func() float64) *Group {
 	g.goal = goal.New(g.inventory, &g.events)
 	g.holds = holds.New(g.inventory, &g.events, jitter)
 	g.removals = removal.New(g.inventory, &g.events, jitter)
+	g.replacements = replacement.New(g.inventory, &g.events)
 	g.Configure(config)
 	return g
 }
@@ -80,6 +84,8 @@ func (g *Group) Configure(c Config) {
 		Group: c.Name, Drain: c.Drain, JoinTimeout: c.JoinTimeout,
 		GoalTTL: c.GoalTTL, BackoffMax: c.Backoff.Max,
 	}
+	c.Replace.LaunchTimeout, c.Replace.GoalTTL = c.LaunchTimeout, c.GoalTTL
+	g.replacements.Config, g.inventory.Dead.Timeout = c.Replace, c.DownTimeout
 	g.holds.FollowPools(c.Pools)
 	for _, p := range g.inventory.Configure(c.Pools, c.LaunchTimeout) {
 		// Machines that left with their pool were not lost, so nothing replaces them.
@@ -99,16 +105,16 @@ func (g *Group) Finished() bool {
 
 func (g *Group) situation(now time.Time) placement.Situation {
 	return placement.Situation{
-		Inventory: g.inventory, Goal: g.goal.Count, Confirmed: g.goal.Confirmed(), Filled: g.goal.Filled, Ahead: g.goal.Ahead,
+		Inventory: g.inventory, Goal: g.goal.Count, Confirmed: g.goal.Confirmed(), Filled: g.goal.Filled,
 		Access:   func(p *inventory.Pool) inventory.Access { return g.holds.Access(now, p) },
 		MayProbe: g.holds.MayProbe(now),
 	}
 }
 
-// atRest reports whether the group has its goal in joined nodes, and nothing under way.
+// atRest reports whether the group has its goal in joined nodes, and nothing
+// under way but waits for batch work.
 func (g *Group) atRest() bool {
 	t, nomad := g.inventory.Tally(), &g.inventory.Nomad
-	waiting, _ := g.removals.Waiting()
-	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !waiting && !g.inventory.Writing() &&
+	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !g.inventory.Writing() &&
 		t.Joined == t.Pursued() && t.Joined == g.goal.Count
 }

@@ -1,11 +1,12 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
 // action is something to do, and the reading that it rests on, if any.
@@ -36,6 +37,7 @@ func (p *pass) act() bool {
 // what it began.
 func (p *pass) next(now time.Time, active bool) *action {
 	if active {
+		removal.DrainDoomed(now, p.removals)
 		p.takeBackDrains(now)
 	}
 	for _, pool := range p.inventory.Pools {
@@ -45,6 +47,11 @@ func (p *pass) next(now time.Time, active bool) *action {
 	}
 	if l := p.takeIns.next(now, p.inventory); l != nil && active {
 		return &action{pool: l.Pool, do: func() { p.takeIn(l) }}
+	}
+	for _, pool := range p.inventory.Pools {
+		if members := removal.Emptied(now, p.removals, pool); len(members) > 0 {
+			return &action{do: func() { p.letGo(pool, members) }}
+		}
 	}
 	// Requests are withdrawn before anything is drained or asked of another pool.
 	if r := nextReduction(now, p.Group, active); r != nil {
@@ -69,10 +76,7 @@ func (p *pass) next(now time.Time, active bool) *action {
 		}
 		return &action{do: func() { p.scaleIn(now, units, candidates) }}
 	}
-	if l := nextReturn(now, p.Group); l != nil {
-		return &action{pool: l.Pool, do: func() { p.launchAhead(l) }}
-	}
-	return nil
+	return replacer{p}.next(now)
 }
 
 func (g *Group) takeBackDrains(now time.Time) {
@@ -99,7 +103,14 @@ func nextReduction(now time.Time, g *Group, active bool) *inventory.Reduction {
 		if !active {
 			w.Unnamed = 0
 		}
-		if r := placement.Reduce(p, g.removals.WithoutKept(now, append(ending, w.Members...)), w.Unnamed); r != nil && !g.otherAgent.Forbids(r) {
+		ending = g.removals.WithoutKept(now, ending)
+		inPlace := func(m *inventory.Member) bool { return m.InPlace && p.Recreates }
+		leaving := append(slices.DeleteFunc(slices.Clone(ending), inPlace), g.removals.WithoutKept(now, w.Members)...)
+		if r := placement.Reduce(p, leaving, w.Unnamed); r != nil && !g.otherAgent.Forbids(r) {
+			return r
+		}
+		// A dead machine whose loss the pool's balance or minimum forbids is recreated too.
+		if r := placement.Recreate(p, slices.DeleteFunc(ending, func(m *inventory.Member) bool { return !inPlace(m) && !g.inventory.Dead.Has(m) })); r != nil {
 			return r
 		}
 	}
@@ -125,29 +136,21 @@ func nextScaleIn(now time.Time, g *Group) (units int, candidates []*inventory.Me
 	if units <= 0 || !g.inventory.Nomad.Readable || g.removals.Draining() {
 		return 0, nil
 	}
-	candidates = g.otherAgent.Removable(g.removals.Candidates(now))
+	candidates = g.candidates(now)
 	if len(placement.Victims(g.situation(now), placement.Unranked(candidates), units)) == 0 {
 		return 0, nil
 	}
 	return units, candidates
 }
 
-func nextReturn(now time.Time, g *Group) *inventory.Launch {
-	if !g.config.ReturnToPreferred || !g.returns.Due() || !g.atRest() {
-		return nil
+// candidates are the members that may be drained. A replacement is none while its predecessor is there.
+func (g *Group) candidates(now time.Time) []*inventory.Member {
+	members := g.otherAgent.Removable(g.removals.Candidates(now))
+	if g.inventory.Ahead == 0 {
+		return members
 	}
-	s := g.situation(now)
-	l := placement.Return(now, s, placement.Victims(s, placement.Unranked(g.otherAgent.Removable(g.removals.Candidates(now))), inventory.Unlimited))
-	switch {
-	case l == nil:
-	case g.goal.Raised:
-		// While nodes cannot be drained, each step would only add to the last.
-		g.events.Once("return", "postponed", event.ReturnPostponed{})
-		return nil
-	default:
-		g.events.Ended("return")
-	}
-	return l
+	replacements := g.replacements.Newest()
+	return slices.DeleteFunc(members, func(m *inventory.Member) bool { return slices.Contains(replacements, m) })
 }
 
 func (g *Group) spreadShortfall(now time.Time) []*placement.Share {

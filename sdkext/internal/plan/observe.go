@@ -29,6 +29,8 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 	}
 	g.inventory.MatchNodes(now)
 	g.inventory.Claims.Follow(now)
+	g.inventory.Dead.Follow(now, g.inventory)
+	g.followNotices(now)
 	g.goal.Keep(g.removals.Follow(now))
 	for _, read := range reads {
 		if p := g.inventory.Pool(read.Name); p.Readable() {
@@ -58,10 +60,18 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 func (g *Group) note(now time.Time, report inventory.Report) {
 	g.holds.Note(now, report)
 	g.removals.Note(now, report)
+	g.replacements.Note(now, report)
+}
+
+func (g *Group) followNotices(now time.Time) {
+	for _, report := range g.inventory.Notices.Follow(now, g.inventory) {
+		g.note(now, report)
+	}
 }
 
 // settle draws the conclusions from any change of the inventory.
 func (g *Group) settle(now time.Time) {
+	g.replacements.Follow(now, g.goal.Count)
 	g.followChurn(now)
 	g.holds.Resolve(now)
 	g.growth.Follow(now, g.inventory, g.goal.Count, g.holds.BlockedBy(now, g.goal.Count) != nil)
@@ -87,5 +97,5 @@ func (g *Group) evaluated(now time.Time, interval time.Duration, s Summary) {
 		g.growth = goal.Growth{Reached: g.inventory.Tally().Count()}
 		g.inventory.StopExpecting()
 	}
-	g.returns.Evaluated(g.atRest())
+	g.replacements.Evaluated(g.atRest())
 }

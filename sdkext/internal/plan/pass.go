@@ -2,8 +2,10 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 )
@@ -39,6 +41,9 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 		p.heedStrategy(trigger.Status)
 	}
 	p.heedNeighbours()
+	if due := progress(g).Due; host.Mode() == DryRun && due > 0 {
+		g.events.Once("replacement preview", fmt.Sprint(due), event.WouldReplace{Machines: due})
+	}
 
 	// The strategy runs as soon as Status returns, and must find this reading.
 	summary := p.publish()
@@ -88,6 +93,7 @@ func (p *pass) takeDemand() {
 	if rises && p.demand.KnowsOfBoots {
 		p.growth.Renew(now)
 	}
+	p.replacements.Follow(now, p.goal.Count)
 	p.followChurn(now)
 }
 
@@ -132,7 +138,7 @@ func (p *pass) heedStrategy(status bool) {
 }
 
 func (p *pass) heedNeighbours() {
-	if !p.holds.Any() && !p.config.ReturnToPreferred && !p.goal.Unmet() {
+	if !p.holds.Any() && !p.config.Replace.ReturnToPreferred && !p.goal.Unmet() && progress(p.Group).Due == 0 {
 		return
 	}
 	step := &ReadNeighbours{}
@@ -164,7 +170,7 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 		return inventory.PollInterval
 	case mode != Active || !g.started:
 		return 0
-	case t.Coming+t.Trying > 0 || g.inventory.Writing():
+	case t.Coming+t.Trying > 0 || g.inventory.Writing() || g.replacements.Step != nil && !onlyWaiting:
 		return inventory.PollInterval
 	case g.goal.Confirmed() <= t.Pursued():
 		return 0

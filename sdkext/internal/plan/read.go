@@ -28,6 +28,15 @@ func newReader(g *Group, host Host) reader {
 // only the pools in which something is under way, and Nomad if a node is leaving.
 func (r reader) readFor(trigger Trigger) {
 	g := r.group
+	notices := &ReadNotices{}
+	r.host.Do(notices)
+	noticed := g.inventory.Notices.Add(g.inventory, notices.Notices)
+	// A notice may name a machine that only this reading shows.
+	defer func() {
+		if len(g.inventory.Notices.Add(g.inventory, notices.Notices)) > 0 {
+			g.followNotices(r.host.Now())
+		}
+	}()
 	if trigger != (Trigger{}) {
 		byName := slices.SortedFunc(slices.Values(g.inventory.Pools), func(a, b *inventory.Pool) int { return cmp.Compare(a.Name, b.Name) })
 		r.read(true, byName, trigger.Demand != nil)
@@ -37,11 +46,11 @@ func (r reader) readFor(trigger Trigger) {
 	short := g.goal.Shortfall() > 0
 	for _, p := range g.inventory.Pools {
 		waiting := !p.Readable() || p.Size.Outdated || p.Seen.Busy || p.Seen.Untidy || p.Writes.Last.Open()
-		if waiting || mayLaunchAhead(p) || g.removals.WaitsFor(p) || p.Tally().Unfilled() > 0 || short && p.Seen.Budget != nil {
+		if waiting || slices.Contains(noticed, p) || mayLaunchAhead(p) || g.removals.WaitsFor(p) || p.Tally().Unfilled() > 0 || short && p.Seen.Budget != nil {
 			pools = append(pools, p)
 		}
 	}
-	r.read(g.removals.Any() || !g.inventory.Nomad.Readable, pools, false)
+	r.read(g.removals.Any() || !g.inventory.Nomad.Readable || len(noticed) > 0 || g.replacements.Step != nil, pools, false)
 }
 
 // read takes Nomad first, since a node that has come or gone makes the pools'
@@ -49,7 +58,7 @@ func (r reader) readFor(trigger Trigger) {
 func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	g := r.group
 	if nomad {
-		step := &ReadNomad{EveryNode: g.config.JoinTimeout.After > 0}
+		step := &ReadNomad{EveryNode: g.config.JoinTimeout.After > 0 || g.config.DownTimeout > 0}
 		r.host.Do(step)
 		g.inventory.ObserveNomad(step.Reading)
 	}
@@ -58,7 +67,7 @@ func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	for _, p := range pools {
 		if p.Reads.Due(r.host.Now()) {
 			query := p.Query()
-			query.Fresh, query.Held = query.Fresh || fresh, g.holds.AwaitsChange(p)
+			query.Fresh, query.Held, query.Outdated = query.Fresh || fresh, g.holds.AwaitsChange(p), g.config.Replace.Outdated
 			step.Pools = append(step.Pools, &PoolRead{Name: p.Name, Query: query})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
@@ -84,6 +85,19 @@ type ReadStrategy struct {
 // ReadNeighbours gives the fresh records of all other groups.
 type ReadNeighbours struct{ Neighbours []inventory.Neighbour }
 
+// ReadNotices gives what the cloud has lately announced, of anyone's machines.
+type ReadNotices struct{ Notices []inventory.Notice }
+
+// ReadServices gives the service jobs that run on the nodes, and those of the
+// Awaited that have allocations still to be placed or started.
+type ReadServices struct {
+	NodeIDs []string
+	Awaited []replacement.Service
+
+	Services []replacement.Service
+	Err      error
+}
+
 // Publish makes the group's state known, to the log, the metrics and the ledger.
 type Publish struct {
 	Events  []event.Event
@@ -117,9 +131,8 @@ type Launch struct {
 type Remove struct {
 	Pool    string
 	Removal provider.Removal
-	// Lower is set to withdraw by size, and unset to terminate the members.
-	Lower bool
-	// LastLook is set for a termination. The host reads Nomad for it straight
+	How     How
+	// LastLook is set unless How is Lower. The host reads Nomad for it straight
 	// before the call, and whenever the provider asks.
 	LastLook *removal.LastLook
 
@@ -127,6 +140,18 @@ type Remove struct {
 	Unsent bool
 	Err    error
 }
+
+// How is the provider's method that a Remove calls.
+type How int
+
+// The ways.
+const (
+	Terminate How = iota
+	// Lower withdraws by size.
+	Lower
+	Recreate
+	LetGo
+)
 
 // Tidy lets a pool undo what its writes left behind.
 type Tidy struct {
@@ -138,6 +163,8 @@ type Tidy struct {
 // Rank asks the policy's node selector to order the candidates of a scale-in.
 type Rank struct {
 	NodeIDs []string
+	// Oldest puts the oldest first instead, and accepts nodes with work.
+	Oldest bool
 
 	// Ranked has the nodes that the selector accepts, best victim first, and
 	// Idle those that have no work but system jobs.
@@ -152,6 +179,8 @@ func (*ReadNomad) isStep()      {}
 func (*ReadPools) isStep()      {}
 func (*ReadStrategy) isStep()   {}
 func (*ReadNeighbours) isStep() {}
+func (*ReadNotices) isStep()    {}
+func (*ReadServices) isStep()   {}
 func (*Publish) isStep()        {}
 func (*AnswerStatus) isStep()   {}
 func (*AnswerScale) isStep()    {}

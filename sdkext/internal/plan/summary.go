@@ -6,6 +6,8 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
@@ -27,6 +29,8 @@ type PoolSummary struct {
 	Counts
 	// Unreadable is why the last read failed, if it did.
 	Unreadable string
+	// Postponed are the members that the cloud should go on waiting for.
+	Postponed []string
 }
 
 // Summary is the state of the group, for the agent and the ledger. It shares no
@@ -48,16 +52,17 @@ type Summary struct {
 	Holds   []refusal.Hold
 	Freed   []inventory.Freed
 	// Conditions are what an operator should know of, besides the holds.
-	Conditions []event.Condition
-	Roster     inventory.Roster
+	Conditions  []event.Condition
+	Roster      inventory.Roster
+	Replacement replacement.Progress
 }
 
 func summarize(now time.Time, g *Group) Summary {
 	s := Summary{NotReady: notReady(now, g), Booting: booting(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
 	s.Holds, s.Freed = g.holds.Published()
-	s.Conditions, s.Roster = conditions(now, g), inventory.RosterOf(now, g.inventory)
+	s.Conditions, s.Roster, s.Replacement = conditions(now, g), inventory.RosterOf(now, g.inventory), progress(g)
 	for _, p := range g.inventory.Pools {
-		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally())}
+		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally()), Postponed: removal.Postponed(p)}
 		if p.Reads.Faults > 0 {
 			summary.Unreadable = p.Reads.Cause.String()
 		}
@@ -75,6 +80,10 @@ func summarize(now time.Time, g *Group) Summary {
 		}
 	}
 	return s
+}
+
+func progress(g *Group) replacement.Progress {
+	return g.replacements.Progress(removal.Replacing(g.removals))
 }
 
 func notReady(now time.Time, g *Group) string {

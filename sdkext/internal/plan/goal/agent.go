@@ -33,9 +33,9 @@ func (a *Agent) asked(now time.Time) {
 }
 
 // Restore takes over the goal of an earlier process.
-func (g *Goal) Restore(now time.Time, stored Stored, ahead int) {
+func (g *Goal) Restore(now time.Time, stored Stored) {
 	stored.AskedAt = inventory.Past(now, stored.AskedAt)
-	g.Stored, g.Ahead, g.Agent.unconfirmed = stored, ahead, true
+	g.Stored, g.Agent.unconfirmed = stored, true
 }
 
 // Evaluated notes that the agent is being told that the group is ready, and

@@ -37,9 +37,7 @@ type Goal struct {
 	TTL time.Duration
 	// ScalingIn is set from a lower count until its victims are picked.
 	ScalingIn bool
-	// Ahead is capacity requested beyond the goal, to replace fallback machines.
-	Ahead int
-	Agent Agent
+	Agent     Agent
 
 	unusable unusable
 
@@ -77,7 +75,7 @@ func (g *Goal) Set(now time.Time, d Demand) {
 	if d.HeldBack {
 		next.Count = max(d.Count, g.Count)
 	}
-	g.Stored, g.Ahead, g.unusable, g.ScalingIn = next, 0, unusable{}, d.Count < g.inventory.Tally().Count()
+	g.Stored, g.unusable, g.ScalingIn = next, unusable{}, d.Count < g.inventory.Tally().Count()
 	g.Agent.asked(now)
 	if g.ScalingIn {
 		g.Lower(d.Count)
@@ -164,9 +162,6 @@ func (g *Goal) Follow(now time.Time) {
 	if now.Sub(g.AskedAt) >= g.TTL && t.Joined > 0 && g.inventory.Nomad.Readable {
 		g.dropUnfilled(g.Filled, "nothing has asked for it within goal_ttl")
 	}
-	if t.Coming+t.Trying == 0 {
-		g.Ahead = 0
-	}
 	if t.Running >= g.Count {
 		g.Agent.unconfirmed = false
 	}
@@ -192,7 +187,7 @@ func (g *Goal) Adopt(now time.Time, resized []*inventory.Pool, atStart bool) {
 		g.events.Add(event.SizeAdopted{Pool: resized[0].Name, From: g.Count, To: adopted.Count})
 	}
 	adopted.Filled = min(adopted.Filled, adopted.Count)
-	g.Stored, g.Ahead, g.unusable, g.ScalingIn = adopted, 0, unusable{units: g.inventory.Usability.Units()}, false
+	g.Stored, g.unusable, g.ScalingIn = adopted, unusable{units: g.inventory.Usability.Units()}, false
 	g.Agent.asked(now)
 	g.Agent.unconfirmed = atStart
 }

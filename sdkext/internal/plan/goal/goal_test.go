@@ -61,7 +61,7 @@ func TestHowMuchOfAStoredGoalMayBeLaunched(t *testing.T) {
 		floor, want int
 	}{"nothing": {"joined", 0, 0}, "the min": {"joined", 3, 3}, "one for the metrics": {"", 0, 1}} {
 		world, g := start(c.members)
-		g.Restore(world.Now, goal.Stored{Count: 100, Filled: 100, Floor: c.floor}, 0)
+		g.Restore(world.Now, goal.Stored{Count: 100, Filled: 100, Floor: c.floor})
 		assert.Equal(t, c.want, g.Confirmed(), name)
 		g.Set(world.Now, goal.Demand{Count: 7})
 		assert.Equal(t, 7, g.Confirmed(), name)
@@ -70,7 +70,7 @@ func TestHowMuchOfAStoredGoalMayBeLaunched(t *testing.T) {
 
 func TestAStoredTimeInTheFutureDoesNotProlongAGoal(t *testing.T) {
 	world, g := start("joined")
-	g.Restore(world.Now, goal.Stored{Count: 9, AskedAt: world.Now.Add(24 * time.Hour)}, 0)
+	g.Restore(world.Now, goal.Stored{Count: 9, AskedAt: world.Now.Add(24 * time.Hour)})
 	g.Follow(world.Now.Add(ttl))
 	assert.Equal(t, 1, g.Count)
 }

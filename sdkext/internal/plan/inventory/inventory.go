@@ -25,6 +25,11 @@ type Inventory struct {
 	LastBoot   Boot
 	Usability  Usability
 	LeftBehind LeftBehind
+	Notices    Notices
+	Dead       Dead
+	// Ahead is set, by the group's replacements, to the units that were launched to
+	// replace others. The group's Tally leaves them out, and a pool's does not.
+	Ahead int
 
 	former        formerLaunches
 	launchTimeout time.Duration

@@ -24,7 +24,7 @@ type Launch struct {
 
 // MayRepeat reports whether the last launch got no answer and is still wanted,
 // given the most that the group may pursue.
-func (ws *Writes) MayRepeat(goal, ahead int) bool {
+func (ws *Writes) MayRepeat(goal int) bool {
 	p, w := ws.pool, ws.Last
 	// After the goal fell, a request that never arrived is better left so.
 	if !w.InDoubt() || w.GivenUp || w.Goal > goal {
@@ -32,7 +32,7 @@ func (ws *Writes) MayRepeat(goal, ahead int) bool {
 	}
 	// A damaged ledger must not set a size: a lower one would end machines.
 	grows := w.Request.Units > 0 && w.Request.Size == w.To && (!p.Seen.Sized || w.To > p.Size.Units)
-	return !w.restored || grows && p.inventory.Tally().Pursued() <= goal+ahead
+	return !w.restored || grows && p.inventory.Tally().Pursued() <= goal
 }
 
 // Repeat gives the last launch again, with its token.

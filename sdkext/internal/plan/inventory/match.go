@@ -51,12 +51,15 @@ func (v *Inventory) MatchNodes(now time.Time) {
 }
 
 func (m *Member) match(nodes []*Node) {
-	m.Node = nil
+	m.Node, m.node.down = nil, nil
 	live := 0
 	for _, n := range nodes {
 		m.Claimed, m.nodeMarket = true, cmp.Or(n.Market, m.nodeMarket)
 		m.Joined = m.Joined || n.Ready || n.Down
 		if n.Down {
+			if m.node.down == nil || n.Created > m.node.down.Created {
+				m.node.down = n
+			}
 			continue
 		}
 		live++

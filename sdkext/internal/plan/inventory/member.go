@@ -30,6 +30,12 @@ type Member struct {
 	Followed, Draining bool
 	// Unusable is why the machine can take no work, or empty.
 	Unusable Unusable
+	// InPlace is set, beside Draining, if nothing is to be launched for it until it is gone.
+	InPlace bool
+	// Due is set, by the group's replacements, if there is cause to replace the machine.
+	Due Cause
+	// Notice is the gravest that the cloud has given of the machine, or empty.
+	Notice provider.NoticeKind
 
 	// nodeMarket is the market that its node has named, if any.
 	nodeMarket refusal.Market
@@ -63,9 +69,11 @@ const (
 // Standing says what the member counts as.
 func (m *Member) Standing() Standing {
 	switch {
-	case m.Departing() || m.Pool.Writes.Last.Removes(m.ID):
+	case m.Departing() || m.Pool.Writes.Last.Open() && m.Pool.Writes.Last.ends(m):
 		return Gone
-	case m.Draining:
+	case m.Doomed() && m.Pool.Seen.ReplacesInterrupted:
+		return Gone // Its place is that of the cloud's own replacement.
+	case m.Draining || m.Doomed():
 		return Draining
 	case m.State == provider.Stopped:
 		return Stopped
@@ -94,3 +102,25 @@ func (m *Member) noteStart(now time.Time, latest provider.Member, isNew bool) {
 
 // Departing reports whether the cloud is ending the machine, or has.
 func (m *Member) Departing() bool { return m.State == provider.Leaving || m.State == provider.Gone }
+
+// Doomed reports whether the machine still runs, and the cloud is about to take it back.
+func (m *Member) Doomed() bool {
+	return m.Notice == provider.Interruption && (m.State == provider.Starting || m.State == provider.Running)
+}
+
+// Cause is why a machine is replaced. The values are stored, and are metric labels.
+type Cause string
+
+// The causes.
+const (
+	Interrupted Cause = "interruption"
+	// EndedByCloud waits at a hook, since the cloud itself is scaling in.
+	EndedByCloud Cause = "ended by the cloud"
+	Maintenance  Cause = "maintenance"
+	Outdated     Cause = "outdated"
+	AboveMax     Cause = "above the pool's max"
+	MaxAge       Cause = "node_max_age"
+	Return       Cause = "return to a preferred pool"
+	// Unfit is a replacement that lacks a driver of its predecessor's.
+	Unfit Cause = "unfit replacement"
+)

@@ -20,8 +20,13 @@ type Node struct {
 	// Cordoned is set if the node shows that someone has made it ineligible at
 	// some time, as opposed to having started out so.
 	Cordoned bool
-	// Selectable is set if a scale-in may choose the node.
-	Selectable bool
+	// Selectable is set if a scale-in may choose the node. It may not if the node
+	// has capacity_keep, or runs the agent.
+	Selectable, Keep, RunsAgent bool
+	// Drivers are the healthy ones, sorted.
+	Drivers []string
+	// Registered is no earlier than when the node first did, and zero if unknown.
+	Registered time.Time
 	// Mark is set if the node's latest drain is ours, and nobody else cancelled it.
 	Mark *Mark
 	// SelfDrained is set if its latest drain is its client's own, on shutting down.
@@ -60,6 +65,11 @@ type DrainTerms struct {
 	OnlyEmpty        bool
 	IgnoreSystemJobs bool
 	Purge            bool
+	// Replaced is why the machine is being replaced, if it is. Growth then never
+	// takes the drain back.
+	Replaced Cause
+	// InPlace is set if it keeps its place in the count until it is gone.
+	InPlace bool
 }
 
 // NomadReading is the answer of Nomad.
@@ -118,7 +128,7 @@ func (v *Inventory) ObserveNomad(r NomadReading) {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		nomad.byID[n.ID] = n
-		if old := before[n.ID]; old == nil || old.Down != n.Down || old.Identity != n.Identity {
+		if old := before[n.ID]; old == nil || old.Down != n.Down || old.SelfDrained != n.SelfDrained || old.Identity != n.Identity {
 			changed = true
 			if before != nil && n.Identity == (provider.Identity{}) && (old == nil || old.Identity != n.Identity) {
 				nomad.unidentifiedAt = r.At

@@ -14,7 +14,9 @@ type PoolReading struct {
 	// At is when the answer came.
 	At          time.Time
 	Observation provider.Observation
-	Err         error
+	// Recreates is set if the provider can replace a machine in place.
+	Recreates bool
+	Err       error
 }
 
 // Query says how the pool should next be read.
@@ -72,7 +74,7 @@ func (p *Pool) Observe(now time.Time, r PoolReading, goal int, growing bool) Rep
 	if report.Resized && known {
 		p.Writes.Last, p.Requests.ask = nil, Ask{}
 	}
-	p.Seen, p.recheck, p.memo = seen, false, seen.Memo
+	p.Seen, p.Recreates, p.recheck, p.memo = seen, r.Recreates, false, seen.Memo
 	if strangers := p.takeMembers(now, growing, &report); strangers && !seen.Sized && p.Writes.Last == nil {
 		report.Resized = true
 	}

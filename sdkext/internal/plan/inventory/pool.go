@@ -23,8 +23,9 @@ type PoolConfig struct {
 type Pool struct {
 	PoolConfig
 	// Seen is the last good observation. It stands in while reads fail.
-	Seen    provider.Observation
-	Members []*Member
+	Seen      provider.Observation
+	Recreates bool
+	Members   []*Member
 
 	Size     Size
 	Requests Requests
@@ -57,6 +58,9 @@ func newPool(v *Inventory) *Pool {
 
 // Member gives the member with the ID, or nil.
 func (p *Pool) Member(id string) *Member { return p.byID[id] }
+
+// Revision changes with the pool's definition, in the policy or in the cloud.
+func (p *Pool) Revision() string { return p.revision }
 
 // Observed reports whether this process has ever read the pool.
 func (p *Pool) Observed() bool { return p.byID != nil }

@@ -16,6 +16,8 @@ type Reduction struct {
 	Members []*Member
 	// Lower is set to withdraw by size, and unset to terminate the members.
 	Lower bool
+	// Recreate is set if the cloud is to replace the members, so that the size stays.
+	Recreate bool
 	// Size is the pool's size afterwards.
 	Size int
 
@@ -38,7 +40,9 @@ func (ws *Writes) BeginReduction(now time.Time, r *Reduction) {
 	w := &Write{State: doubtful, At: now, From: size, To: r.Size, Top: max(size, ws.pool.Tally().Size)}
 	if !r.Lower {
 		for _, m := range r.Members {
-			w.Members = append(w.Members, m.ID)
+			if w.Members = append(w.Members, m.ID); r.Recreate {
+				w.Recreates = append(w.Recreates, m.MachineID)
+			}
 		}
 		slices.Sort(w.Members)
 	}
@@ -84,6 +88,10 @@ func (ws *Writes) EndReduction(now time.Time, r *Reduction, err error) Report {
 	events.Worked(event.Withdraw, p.Name)
 	if r.Lower {
 		events.Add(event.SizeLowered{Pool: p.Name, Size: r.Size})
+		return report
+	}
+	if r.Recreate {
+		p.Requests.ask = Ask{At: now, Units: len(r.Members)}
 		return report
 	}
 	for _, m := range r.Members {

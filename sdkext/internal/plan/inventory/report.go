@@ -38,3 +38,6 @@ type Failure struct {
 
 // CodeNeverJoined is the code of a failure whose machines ran but had no node.
 const CodeNeverJoined = "NodeJoinTimeout"
+
+// CodeInterrupted is that of one whose machines the cloud is taking back.
+const CodeInterrupted = "Interrupted"

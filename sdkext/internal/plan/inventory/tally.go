@@ -1,6 +1,11 @@
 package inventory
 
-import "github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+import (
+	"maps"
+	"slices"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+)
 
 // Tally adds up capacity units by their standing.
 type Tally struct {
@@ -10,6 +15,8 @@ type Tally struct {
 	Joined, Expected int
 	// Unnamed is the part of Parked, Trying or Coming that has no member.
 	Unnamed int
+	// InPlace is the part of a pool's Draining that the group counts as Coming.
+	InPlace int
 	// Machines is every member that has one, whatever its standing.
 	Machines int
 	// Size is what the cloud works towards once our last write lands.
@@ -86,6 +93,8 @@ func (p *Pool) Tally() Tally {
 			t.Joined += m.Weight
 		case s == Running && m.expected:
 			t.Expected += m.Weight
+		case s == Draining && m.InPlace && !m.Doomed():
+			t.InPlace += m.Weight
 		case s == Uncounted && m.Unusable != "" && !m.node.replaced:
 			staying += m.Weight
 		}
@@ -111,9 +120,23 @@ func (p *Pool) Tally() Tally {
 
 // Tally adds up the group.
 func (v *Inventory) Tally() Tally {
+	t := v.WholeTally()
+	ahead := v.Ahead
+	for _, units := range []*int{&t.Trying, &t.Coming, &t.Running} {
+		cut := min(ahead, *units)
+		*units, ahead = *units-cut, ahead-cut
+	}
+	t.Joined = min(t.Joined, t.Running)
+	t.Expected = min(t.Expected, t.Running-t.Joined)
+	return t
+}
+
+// WholeTally is Tally with the replacements that were launched ahead.
+func (v *Inventory) WholeTally() Tally {
 	sum := Tally{Coming: len(v.former)}
 	for _, p := range v.Pools {
 		t := p.Tally()
+		t.Coming += t.InPlace
 		sum = Tally{
 			Parked: sum.Parked + t.Parked, Trying: sum.Trying + t.Trying, Coming: sum.Coming + t.Coming,
 			Running: sum.Running + t.Running, Uncounted: sum.Uncounted + t.Uncounted, Draining: sum.Draining + t.Draining,
@@ -149,5 +172,18 @@ func (p *Pool) ZoneSlots() map[string]int {
 			slots[m.Offering.Zone] += m.Weight
 		}
 	}
+	return slots
+}
+
+// Retired reports whether a pool that rebalances no longer has the zone. It
+// wants the machines there gone, so their loss upsets nothing.
+func (p *Pool) Retired(zone string) bool {
+	return p.Seen.LaunchesAhead && len(p.Seen.Rebalances) > 0 && !slices.Contains(p.Seen.Rebalances, zone)
+}
+
+// BalancedSlots is ZoneSlots without the retired zones.
+func (p *Pool) BalancedSlots() map[string]int {
+	slots := p.ZoneSlots()
+	maps.DeleteFunc(slots, func(zone string, _ int) bool { return p.Retired(zone) })
 	return slots
 }

@@ -26,7 +26,7 @@ const (
 
 var unusableMessages = map[Unusable]string{
 	Cordoned:    "someone else has drained or cordoned these machines; they are not counted, and a scale-in ends those that are empty",
-	NodeDown:    "the Nomad nodes of these machines are down; they are not counted, and are kept until they return or you remove them",
+	NodeDown:    "the Nomad nodes of these machines are down; they are not counted, and are kept until they return, you remove them or node_down_timeout passes",
 	NeverJoined: "these machines have not joined Nomad within launch_timeout, and are not counted",
 }
 
@@ -36,6 +36,8 @@ type nodeHistory struct {
 	live, seenLive bool
 	seenEligible   bool
 	downSince      time.Time
+	// down is the newest of its nodes that are down, or nil.
+	down *Node
 	// startedAt is when the machine was last seen to start, until a node of it is live.
 	startedAt time.Time
 	// replaced is set if it became unusable while the cloud had launched a
@@ -78,7 +80,7 @@ func (u *Usability) Follow(now time.Time, v *Inventory) (change UsabilityChange)
 	for m := range u.unusable {
 		if v.Pool(m.Pool.Name) != m.Pool {
 			delete(u.unusable, m)
-		} else if m.Pool.Member(m.ID) != m || m.State != provider.Running || m.Standing() == Gone {
+		} else if m.Pool.Member(m.ID) != m || m.State != provider.Running || m.Standing() == Gone || m.Doomed() {
 			m.Unusable, change.Vanished = "", change.Vanished+m.Weight
 			delete(u.unusable, m)
 		}

@@ -37,6 +37,9 @@ type Write struct {
 	GivenUp bool `json:"given_up,omitempty"`
 	// Members is sorted, and set for a termination.
 	Members []string `json:"members,omitempty"`
+	// Recreates has the IDs of the members' machines if the cloud is to replace
+	// them. A member's own ID may pass to the new one.
+	Recreates []string `json:"recreates,omitempty"`
 
 	// restored is set if it is only the ledger's word.
 	restored bool
@@ -59,6 +62,11 @@ func (w *Write) Names(id string) bool {
 
 // Removes reports whether the member is expected to go.
 func (w *Write) Removes(id string) bool { return w.Open() && w.Names(id) }
+
+// ends reports whether the member still has the machine that the write is about.
+func (w *Write) ends(m *Member) bool {
+	return w.Names(m.ID) && (w.Recreates == nil || m.State == provider.Running && slices.Contains(w.Recreates, m.MachineID))
+}
 
 func (w *Write) doubtfulUnits() int {
 	if w.InDoubt() {

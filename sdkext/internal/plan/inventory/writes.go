@@ -66,7 +66,7 @@ func (ws *Writes) shown() bool {
 func (ws *Writes) membersRemain() bool {
 	return slices.ContainsFunc(ws.Last.Members, func(id string) bool {
 		m := ws.pool.byID[id]
-		return m != nil && !m.Departing()
+		return m != nil && !m.Departing() && ws.Last.ends(m)
 	})
 }
 

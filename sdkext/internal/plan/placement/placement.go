@@ -11,8 +11,8 @@ type Situation struct {
 	Goal, Filled int
 	// Confirmed is as much of the goal as may be launched now.
 	Confirmed int
-	// Ahead is capacity requested beyond the goal, to replace other machines.
-	Ahead int
+	// Leaving has the units of each pool that growth is to take as already gone.
+	Leaving map[*inventory.Pool]int
 	// Access says where a pool can be asked.
 	Access func(*inventory.Pool) inventory.Access
 	// MayProbe is set if a pool that has failed may be tried while others work.

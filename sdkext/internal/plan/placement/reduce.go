@@ -69,15 +69,17 @@ func evenSet(p *inventory.Pool, members []*inventory.Member) []*inventory.Member
 		return nil // The list is stale or a rollout is surging: the counts mean nothing.
 	}
 
-	floors := maps.Clone(slots)
+	floors := p.BalancedSlots()
 	for _, m := range members {
-		floors[m.Offering.Zone] -= m.Weight
+		if !p.Retired(m.Offering.Zone) {
+			floors[m.Offering.Zone] -= m.Weight
+		}
 	}
 	level := slices.Max(slices.Collect(maps.Values(floors))) - 1
 	var even []*inventory.Member
 	loads := map[*inventory.Member]int{}
 	for _, m := range members {
-		if loads[m] = slots[m.Offering.Zone]; loads[m] > level {
+		if loads[m] = slots[m.Offering.Zone]; loads[m] > level || p.Retired(m.Offering.Zone) {
 			slots[m.Offering.Zone] -= m.Weight
 			even = append(even, m)
 		}

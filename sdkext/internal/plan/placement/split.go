@@ -24,7 +24,7 @@ func keepingSplit(p *inventory.Pool, size int, members []*inventory.Member, unit
 	}
 	search := orderSearch{queues: queuesOf(members), deadEnds: map[string]bool{}}
 	if len(p.Seen.Rebalances) > 0 {
-		search.slots = p.ZoneSlots()
+		search.slots = p.BalancedSlots()
 	}
 	search.extend(inventory.MarketsOf(p, p.Members, size), units)
 	return search.best
@@ -34,7 +34,7 @@ func keepingSplit(p *inventory.Pool, size int, members []*inventory.Member, unit
 // machine may have none left in the market that must.
 type orderSearch struct {
 	queues []*marketQueue
-	// slots is nil if the zones do not matter.
+	// slots has only the zones that must stay even.
 	slots       map[string]int
 	order, best []*inventory.Member
 	deadEnds    map[string]bool
@@ -73,7 +73,7 @@ func (s *orderSearch) extend(markets inventory.Markets, units int) (over bool) {
 func (s *orderSearch) take(q *marketQueue, m *inventory.Member, step int) {
 	q.next += step
 	s.order = append(s.order, m)[:len(s.order)+step]
-	if s.slots != nil {
+	if _, balanced := s.slots[q.zone]; balanced {
 		s.slots[q.zone] -= step * m.Weight
 	}
 }
@@ -87,10 +87,11 @@ func (s *orderSearch) position() (text string) {
 
 // keepsZones is true for a member of a fullest zone, or of any but an emptiest.
 func (s *orderSearch) keepsZones(m *inventory.Member) bool {
-	if s.slots == nil {
+	own, balanced := s.slots[m.Offering.Zone]
+	if !balanced {
 		return true
 	}
-	loads, own := slices.Sorted(maps.Values(s.slots)), s.slots[m.Offering.Zone]
+	loads := slices.Sorted(maps.Values(s.slots))
 	return own == loads[len(loads)-1] || own-m.Weight >= loads[0]
 }
 

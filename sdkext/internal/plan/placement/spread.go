@@ -34,6 +34,7 @@ func newSpread(s Situation, units, priorityLimit int) *spread {
 			break
 		}
 		t := newGrowingPool(p, s.Access(p), s.Goal)
+		t.load, t.belowMin = t.load-s.Leaving[p], t.belowMin+s.Leaving[p]
 		sp.pools = append(sp.pools, t)
 		if t.DelaysFallback {
 			fallbackLimit = min(fallbackLimit, p.Priority+1)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // Candidate is a member that a scale-in may take.
@@ -22,6 +23,11 @@ func (c Candidate) units() int {
 		return 0
 	}
 	return c.Weight
+}
+
+// soonerGone orders machines that will not last anyway before the others.
+func soonerGone(a, b Candidate) int {
+	return cmp.Or(first(a.Notice == provider.AtRisk, b.Notice == provider.AtRisk), first(a.Due != "", b.Due != ""))
 }
 
 // Ranking is the node selector's answer.
@@ -62,7 +68,7 @@ func Ranked(members []*inventory.Member, r Ranking) (candidates []Candidate) {
 		}
 	}
 	slices.SortFunc(candidates, func(a, b Candidate) int {
-		return cmp.Or(first(a.Unusable != "", b.Unusable != ""), first(a.Idle, b.Idle), cmp.Compare(a.Rank, b.Rank))
+		return cmp.Or(first(a.Unusable != "", b.Unusable != ""), first(a.Idle, b.Idle), soonerGone(a, b), cmp.Compare(a.Rank, b.Rank))
 	})
 	return candidates
 }
@@ -168,6 +174,7 @@ func (d *shrinkingPool) before(c Candidate, other *shrinkingPool, o Candidate) b
 		formerFirst(c, o),
 		first(d.load-c.units() >= d.pool.Min, other.load-o.units() >= other.pool.Min),
 		first(c.Idle, o.Idle),
+		soonerGone(c, o),
 		cmp.Compare(other.pool.Priority, d.pool.Priority),
 		cmp.Compare(other.load, d.load),
 		cmp.Compare(c.Rank, o.Rank),
@@ -189,10 +196,10 @@ func (d *shrinkingPool) next(units int) (next Candidate, ok bool) {
 			next, ok = c, true
 		}
 	}
-	if ok && len(d.pool.Seen.Rebalances) > 0 {
+	if ok && len(d.pool.Seen.Rebalances) > 0 && !d.pool.Retired(next.Offering.Zone) {
 		// Taking from any but a fullest zone would leave a gap of two.
-		for _, load := range d.zoneLoads {
-			ok = ok && load <= d.zoneLoads[next.Offering.Zone]
+		for zone, load := range d.zoneLoads {
+			ok = ok && (load <= d.zoneLoads[next.Offering.Zone] || d.pool.Retired(zone))
 		}
 	}
 	return next, ok
@@ -201,9 +208,10 @@ func (d *shrinkingPool) next(units int) (next Candidate, ok bool) {
 func (d *shrinkingPool) zoneBefore(a, b Candidate) bool {
 	fuller, idle := cmp.Compare(d.zoneLoads[b.Offering.Zone], d.zoneLoads[a.Offering.Zone]), first(a.Idle, b.Idle)
 	if len(d.pool.Seen.Rebalances) > 0 {
-		return cmp.Or(fuller, idle, cmp.Compare(a.Rank, b.Rank)) < 0
+		retired := first(d.pool.Retired(a.Offering.Zone), d.pool.Retired(b.Offering.Zone))
+		return cmp.Or(retired, fuller, idle, soonerGone(a, b), cmp.Compare(a.Rank, b.Rank)) < 0
 	}
-	return cmp.Or(formerFirst(a, b), idle, fuller, cmp.Compare(a.Rank, b.Rank)) < 0
+	return cmp.Or(formerFirst(a, b), idle, soonerGone(a, b), fuller, cmp.Compare(a.Rank, b.Rank)) < 0
 }
 
 func (d *shrinkingPool) take(c Candidate) {

@@ -43,9 +43,8 @@ func Withdrawals(s Situation) map[*inventory.Pool]Withdrawal {
 			needless += r.weight
 		}
 	}
-	wanted := s.Goal + s.Ahead
 	excess := map[inventory.Standing]int{
-		inventory.Parked: inventory.Unlimited, inventory.Trying: total.Pursued() - wanted, inventory.Coming: total.Count() - wanted,
+		inventory.Parked: inventory.Unlimited, inventory.Trying: total.Pursued() - s.Goal, inventory.Coming: total.Count() - s.Goal,
 	}
 
 	chosen := map[*inventory.Pool]Withdrawal{}

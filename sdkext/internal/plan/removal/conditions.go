@@ -26,6 +26,13 @@ type keptMachine struct {
 
 func (k keptAtLastLook) note(now time.Time, id, why string) { k[id] = keptMachine{now, why} }
 
+// pause is note for a machine that there is nothing to say about.
+func (k keptAtLastLook) pause(now time.Time, id string) {
+	if !k.lately(now, id) {
+		k.note(now, id, nodeChanged)
+	}
+}
+
 func (k keptAtLastLook) lately(now time.Time, id string) bool {
 	machine, ok := k[id]
 	return ok && now.Sub(machine.at) < keptPause

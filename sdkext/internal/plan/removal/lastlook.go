@@ -39,6 +39,8 @@ type expectation struct {
 	markedAt     time.Time
 	ignoreSystem bool
 	ran          bool
+	// dead is set for a member whose node has stayed down.
+	dead bool
 }
 
 // NodeIDs gives the nodes whose work a View must have.
@@ -70,6 +72,12 @@ func (l *LastLook) Confirm(members []provider.Member, view View) (confirmed []pr
 }
 
 func (e expectation) objection(m provider.Member, nodes *nodesByMachine, work Work) string {
+	if e.dead {
+		if !nodes.allDown(m) {
+			return "its node is no longer down"
+		}
+		return ""
+	}
 	if e.nodeID == "" {
 		if nodes.claimed(m) || e.ran && nodes.unidentified {
 			return "a node has joined that is, or may be, on the machine"
@@ -109,9 +117,11 @@ func (rs *Removals) Terminate(now time.Time, members []*inventory.Member) *Termi
 		Look: &LastLook{expected: map[string]expectation{}, kept: map[string]string{}, cleared: map[string]int{}},
 	}
 	for _, m := range members {
-		e := expectation{ran: m.Ran}
+		e := expectation{ran: m.Ran, dead: rs.inventory.Dead.Has(m)}
 		if r := rs.byMember[m]; r != nil {
-			e = expectation{nodeID: r.nodeID, version: r.emptyAt, markedAt: r.mark.At, ignoreSystem: r.drain.terms.IgnoreSystemJobs}
+			if r.state == drained {
+				e = expectation{nodeID: r.nodeID, version: r.emptyAt, markedAt: r.mark.At, ignoreSystem: r.drain.terms.IgnoreSystemJobs}
+			}
 			t.sentBefore[r], r.sentAt = r.sentAt, now
 		}
 		t.Look.expected[m.ID] = e

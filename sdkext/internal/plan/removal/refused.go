@@ -12,10 +12,12 @@ import (
 type refusedByCloud struct {
 	pools   map[*inventory.Pool]time.Time
 	members map[*inventory.Member]time.Time
+	// forced is the same for the drains of machines that the cloud ends anyway.
+	forced map[*inventory.Member]time.Time
 }
 
 func newRefusedByCloud() refusedByCloud {
-	return refusedByCloud{map[*inventory.Pool]time.Time{}, map[*inventory.Member]time.Time{}}
+	return refusedByCloud{map[*inventory.Pool]time.Time{}, map[*inventory.Member]time.Time{}, map[*inventory.Member]time.Time{}}
 }
 
 func (r refusedByCloud) allowsPool(now time.Time, p *inventory.Pool) bool {
@@ -26,7 +28,19 @@ func (r refusedByCloud) allowsMember(now time.Time, m *inventory.Member) bool {
 	return r.allowsPool(now, m.Pool) && !now.Before(r.members[m])
 }
 
+// forcePause keeps a drain that fails, or that someone cancels, from being begun again at once.
+const forcePause = 30 * time.Second
+
+func (r refusedByCloud) mayForce(now time.Time, m *inventory.Member) bool {
+	if now.Before(r.forced[m]) {
+		return false
+	}
+	r.forced[m] = now.Add(forcePause)
+	return true
+}
+
 func (r refusedByCloud) expire(now time.Time) {
+	maps.DeleteFunc(r.forced, func(_ *inventory.Member, until time.Time) bool { return !now.Before(until) })
 	maps.DeleteFunc(r.pools, func(_ *inventory.Pool, until time.Time) bool { return !now.Before(until) })
 	maps.DeleteFunc(r.members, func(_ *inventory.Member, until time.Time) bool { return !now.Before(until) })
 }

@@ -19,7 +19,7 @@ const (
 	terminateAttempts = 3
 )
 
-// Reason is why a machine is removed.
+// Reason is why a machine is removed: one of these, or an inventory.Cause.
 type Reason string
 
 // The reasons.
@@ -28,8 +28,6 @@ const (
 	ScaleIn Reason = "scale-in"
 	// Surplus is capacity beyond the goal that nobody asked for, or not any more.
 	Surplus Reason = "surplus"
-	// Return has been replaced by a machine in a preferred pool.
-	Return Reason = "return to a preferred pool"
 	// NeverJoined has no node, and so needs no drain.
 	NeverJoined Reason = "never joined"
 	// Resumed was begun by an earlier process, for a reason that it did not record.
@@ -148,9 +146,9 @@ func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bo
 		r.waitingSince = now
 	case m == nil:
 		r.followAbsent(now, n, p != nil)
-	case m.State == provider.Leaving:
+	case m.State == provider.Leaving && !m.AwaitsDrain:
 		r.state = terminating
-	case p.Writes.Last.Removes(m.ID):
+	case m.Standing() == inventory.Gone && p.Writes.Last.Removes(m.ID) && !m.AwaitsDrain:
 	case r.state == chosen && !r.marks(n):
 		return r.followChosen(n)
 	case !r.marks(n) && !selfDrained(n):
@@ -160,6 +158,10 @@ func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bo
 		// Nomad would place work on a dead node until it misses its heartbeats.
 		r.mark.WasEligible = r.mark.WasEligible && !nodes.superseded(n)
 		return r.giveUp(releasing, anotherNode)
+	case r.drain.terms.Replaced == inventory.Interrupted && m.Notice != provider.Interruption && !m.AwaitsDrain && r.sentAt.IsZero():
+		return r.giveUp(releasing, "the cloud has not taken the machine back after all")
+	case r.state >= drained && r.emptyAt == n.Version && (m.AwaitsDrain || m.Doomed()):
+		r.state, r.waitingSince = drained, now // However long it takes, it is of no more use.
 	case r.state == drained && r.emptyAt == n.Version:
 		return r.followDrained(now, m, othersDraining)
 	case !r.marks(n) || n.Mark.Waiting || !heard(n, m) && !n.Draining:
@@ -173,12 +175,20 @@ func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bo
 	return 0
 }
 
+// forced reports whether the cloud will end the machine whatever we do.
+func (r *removal) forced() bool {
+	return r.drain.terms.Replaced == inventory.Interrupted || r.drain.terms.Replaced == inventory.EndedByCloud
+}
+
+// drainable is Selectable for such a machine, which capacity_keep cannot save.
+func drainable(n *inventory.Node) bool { return n != nil && n.Ready && !n.Draining && !n.RunsAgent }
+
 func (r *removal) followChosen(n *inventory.Node) (kept int) {
 	switch {
 	case r.calls.Exhausted():
 		r.state = finished // The failure has been logged, once for all nodes.
 		return r.weight
-	case !n.Selectable:
+	case !n.Selectable && (!r.forced() || !drainable(n)):
 		return r.giveUp(finished, "the node could not be drained")
 	default:
 		return 0

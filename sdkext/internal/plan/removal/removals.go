@@ -58,6 +58,19 @@ func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
 func (rs *Removals) Begin(now time.Time, victims []*inventory.Member, reason Reason, onlyEmpty bool) {
 	terms := rs.Config.Drain
 	terms.OnlyEmpty = terms.OnlyEmpty || onlyEmpty
+	rs.begin(now, victims, reason, terms)
+}
+
+// Replace starts the removal of machines that have a cause to go. They are
+// drained whatever the selector, and only a return's deadline stops batch work.
+func (rs *Removals) Replace(now time.Time, victims []*inventory.Member, cause inventory.Cause, inPlace bool) {
+	terms := rs.Config.Drain
+	terms.Replaced, terms.InPlace, terms.OnlyEmpty = cause, inPlace, false
+	terms.DeadlineSet = terms.DeadlineSet && cause == inventory.Return
+	rs.begin(now, victims, Reason(cause), terms)
+}
+
+func (rs *Removals) begin(now time.Time, victims []*inventory.Member, reason Reason, terms inventory.DrainTerms) {
 	for _, m := range victims {
 		rs.list = append(rs.list, &removal{
 			group: rs, nodeID: m.Node.ID, reason: reason, drain: newDrain(now, terms, m.Node), waitingSince: now,
@@ -92,7 +105,7 @@ func (rs *Removals) Follow(now time.Time) (kept int) {
 // link forgets finished removals, and marks the members of the others.
 func (rs *Removals) link() {
 	for m := range rs.byMember {
-		m.Followed, m.Draining = false, false
+		m.Followed, m.Draining, m.InPlace = false, false, false
 	}
 	rs.list = slices.DeleteFunc(rs.list, func(r *removal) bool { return r.state == finished })
 	rs.byMember = make(map[*inventory.Member]*removal, len(rs.list))
@@ -100,7 +113,7 @@ func (rs *Removals) link() {
 		if p, m := r.machine(); m != nil {
 			r.mark.PoolID = p.ID
 			rs.byMember[m], r.weight = r, m.Weight
-			m.Followed, m.Draining = true, r.state != releasing
+			m.Followed, m.Draining, m.InPlace = true, r.state != releasing, r.drain.terms.InPlace
 		}
 	}
 }
@@ -109,6 +122,7 @@ func (rs *Removals) link() {
 func (rs *Removals) Reversible() (members []*inventory.Member) {
 	for m := range rs.inventory.Members {
 		if r := rs.byMember[m]; r != nil && r.state <= drained && r.sentAt.IsZero() && r.mark.WasEligible &&
+			r.drain.terms.Replaced == "" && m.Notice != provider.Interruption &&
 			m.Node != nil && !selfDrained(m.Node) && m.State == provider.Running {
 			members = append(members, m)
 		}
@@ -128,7 +142,7 @@ func (rs *Removals) Any() bool { return len(rs.list) > 0 }
 
 // Draining reports whether any victim has yet to be terminated, apart from those
 // that wait, perhaps for hours, for their work or for a pool that cannot be read,
-// and those that the balance of zones ties to them.
+// those that the balance of zones ties to them, and those that the cloud ends anyway.
 func (rs *Removals) Draining() bool {
 	waitingIn := map[string]bool{}
 	for _, r := range rs.list {
@@ -136,7 +150,7 @@ func (rs *Removals) Draining() bool {
 	}
 	return slices.ContainsFunc(rs.list, func(r *removal) bool {
 		p := rs.inventory.PoolByID(r.mark.PoolID)
-		return r.state < waiting || r.state == drained && !waitingIn[r.mark.PoolID] && (p == nil || p.Readable())
+		return !r.forced() && (r.state < waiting || r.state == drained && !waitingIn[r.mark.PoolID] && (p == nil || p.Readable()))
 	})
 }
 

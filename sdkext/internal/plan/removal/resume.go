@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -43,11 +44,11 @@ func resume(now time.Time, rs *Removals) {
 
 // resumed gives the removal that the node's mark stands for, or nil if it is over.
 func resumed(now time.Time, rs *Removals, n inventory.Node) *removal {
-	r := &removal{group: rs, nodeID: n.ID, mark: *n.Mark, reason: Resumed, state: draining, waitingSince: now}
+	r := &removal{group: rs, nodeID: n.ID, mark: *n.Mark, state: draining, waitingSince: now}
 	if r.mark.Terms == nil {
 		r.mark.Terms = new(rs.Config.Drain)
 	}
-	r.drain = newDrain(now, *r.mark.Terms, &n)
+	r.drain, r.reason = newDrain(now, *r.mark.Terms, &n), cmp.Or(Reason(r.mark.Terms.Replaced), Resumed)
 	if n.DrainStarted.Before(now) {
 		r.drain.since = n.DrainStarted
 	}

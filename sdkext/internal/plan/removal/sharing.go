@@ -50,6 +50,12 @@ func (x *nodesByMachine) claimed(m provider.Member) bool {
 	return len(x.build().byMachine[m.MachineID])+len(x.byMember[m.ID]) > 0
 }
 
+// allDown reports whether the member has a node, and none that may be alive.
+func (x *nodesByMachine) allDown(m provider.Member) bool {
+	nodes := x.build().byMachine[m.MachineID]
+	return len(nodes) > 0 && len(x.byMember[m.ID]) == 0 && !x.unidentified && !slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return !n.Down })
+}
+
 // shared reports whether ending the member could end a node besides this one.
 func (x *nodesByMachine) shared(m provider.Member, own *inventory.Node) bool {
 	return slices.ContainsFunc(x.build().byMachine[m.MachineID], func(n *inventory.Node) bool {

@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -8,19 +9,24 @@ import (
 )
 
 // Ending lists the members of the pool that may be terminated now: drained ones
-// and, with includeNeverJoined, those that have never had a node. ok is unset
+// and, with undrained, those whose nodes never joined or stayed down. ok is unset
 // if nothing at all may be taken out of the pool.
-func (rs *Removals) Ending(now time.Time, p *inventory.Pool, includeNeverJoined bool) (members []*inventory.Member, ok bool) {
+func (rs *Removals) Ending(now time.Time, p *inventory.Pool, undrained bool) (members []*inventory.Member, ok bool) {
 	if !rs.inventory.Nomad.Readable || !p.Writable(now) || !rs.refused.allowsPool(now, p) {
 		return nil, false
 	}
 	for _, m := range p.Members {
-		if r := rs.byMember[m]; r != nil && r.state == drained && r.refusals < terminateAttempts && !m.Keep && !m.Departing() {
+		if r := rs.byMember[m]; r != nil && r.state == drained && r.refusals < terminateAttempts && !m.Keep && m.Standing() != inventory.Gone {
 			members = append(members, m)
 		}
 	}
-	if includeNeverJoined {
+	if undrained {
 		members = append(members, rs.Config.JoinTimeout.Expired(now, p)...)
+		for _, m := range rs.inventory.Dead.Expired(now, p) {
+			if !slices.Contains(members, m) {
+				members = append(members, m)
+			}
+		}
 	}
 	return members, true
 }
@@ -31,9 +37,16 @@ func (rs *Removals) Terminated(p *inventory.Pool, members []*inventory.Member) i
 	var unjoined []string
 	var failed []*inventory.Member
 	for _, m := range members {
-		if r := rs.byMember[m]; r != nil {
+		switch r := rs.byMember[m]; {
+		case r != nil && r.state == drained:
 			rs.events.Add(event.Terminated{Pool: p.Name, NodeID: r.nodeID, Machine: m.ID, Reason: string(r.reason)})
-		} else if m.Ran {
+			if cause := r.drain.terms.Replaced; cause != "" {
+				rs.events.Add(event.Replaced{Pool: p.Name, Reason: string(cause)})
+			}
+		case rs.inventory.Dead.Has(m):
+			rs.events.Add(event.DeadTerminated{Pool: p.Name, Machine: m.ID})
+			rs.events.Add(event.Replaced{Pool: p.Name, Reason: string(inventory.NodeDown)})
+		case r == nil && m.Ran:
 			unjoined, failed = append(unjoined, m.ID), append(failed, m)
 		}
 	}

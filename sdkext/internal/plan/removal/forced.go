@@ -1,0 +1,81 @@
+package removal
+
+import (
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// DrainDoomed begins to drain the machines that the cloud is about to end. No
+// budget or order applies to them.
+func DrainDoomed(now time.Time, rs *Removals) {
+	if nomad := &rs.inventory.Nomad; !nomad.Readable || nomad.Outdated {
+		return
+	}
+	doomed, nodes := map[inventory.Cause][]*inventory.Member{}, indexNodes(rs.inventory.Nomad.Nodes)
+	for m := range rs.inventory.Members {
+		cause := inventory.EndedByCloud
+		if m.Doomed() {
+			cause = inventory.Interrupted
+		}
+		// One whose drain was given up is not fought over.
+		if (m.Doomed() || m.AwaitsDrain) && rs.byMember[m] == nil && drainable(m.Node) && !nodes.shared(m.Member, m.Node) && rs.refused.mayForce(now, m) {
+			doomed[cause] = append(doomed[cause], m)
+		}
+	}
+	for _, cause := range []inventory.Cause{inventory.Interrupted, inventory.EndedByCloud} {
+		if len(doomed[cause]) > 0 {
+			rs.Replace(now, doomed[cause], cause, false)
+		}
+	}
+}
+
+// Postponed lists the pool's machines that the cloud should go on waiting for.
+// One that cannot be drained is left to the cloud's own timeout.
+func Postponed(p *inventory.Pool) (memberIDs []string) {
+	for _, m := range p.Members {
+		if m.AwaitsDrain && m.Node != nil && !m.Node.RunsAgent {
+			memberIDs = append(memberIDs, m.ID)
+		}
+	}
+	return memberIDs
+}
+
+// Emptied lists the pool's machines for which the cloud need wait no longer.
+func Emptied(now time.Time, rs *Removals, p *inventory.Pool) (members []*inventory.Member) {
+	if !rs.inventory.Nomad.Readable || !p.Readable() {
+		return nil
+	}
+	for _, m := range p.Members {
+		r := rs.byMember[m]
+		if m.AwaitsDrain && (r != nil && r.state == drained || r == nil && !m.Claimed && rs.inventory.Nomad.Unidentified == 0) {
+			members = append(members, m)
+		}
+	}
+	return rs.WithoutKept(now, members)
+}
+
+// LetGo takes in the cloud's answer. Whatever it was, the members are left
+// alone until a reading has had time to show it.
+func (t *Termination) LetGo(now time.Time, err error) {
+	reached, _ := t.Outcome(now)
+	for _, m := range t.members {
+		t.group.kept.pause(now, m.ID)
+	}
+	for _, m := range reached {
+		if err == nil {
+			t.group.events.Add(event.LetGo{Pool: m.Pool.Name, Machine: m.ID})
+		}
+	}
+}
+
+// Replacing counts the machines that are leaving within the budget.
+func Replacing(rs *Removals) (machines int) {
+	for _, r := range rs.list {
+		if r.drain.terms.Replaced != "" && !r.forced() && r.state <= drained {
+			machines++
+		}
+	}
+	return machines
+}

@@ -1,0 +1,103 @@
+package replacement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+)
+
+// Budget is how many machines may be replaced at once: a number, or else a
+// percentage of the group.
+type Budget struct{ Machines, Percent int }
+
+func (b Budget) of(machines int) int { return max(1, b.Machines, machines*b.Percent/100) }
+
+// Config is what a policy says about replacing machines.
+type Config struct {
+	Outdated, ReturnToPreferred bool
+	// MaxAge is zero for none.
+	MaxAge time.Duration
+	Budget Budget
+
+	LaunchTimeout, GoalTTL time.Duration
+}
+
+// byUrgency orders the causes that a machine has by itself.
+var byUrgency = []inventory.Cause{inventory.Maintenance, inventory.AboveMax, inventory.Outdated, inventory.MaxAge}
+
+// replaces reports whether the policy acts on the cause. Otherwise it only
+// makes a machine a scale-in's first choice.
+func (c Config) replaces(cause inventory.Cause) bool {
+	return cause != "" && (c.Outdated || cause != inventory.Outdated && cause != inventory.AboveMax)
+}
+
+// markDue sets each member's Due, to the most urgent cause that is acted on if any is.
+func (c Config) markDue(now time.Time, p *inventory.Pool) {
+	excess := p.Tally().Count() - p.Max
+	var others []*inventory.Member
+	for _, m := range p.Members {
+		if m.Due = ""; m.Standing() != inventory.Running {
+			continue
+		}
+		if m.Due = c.causeOf(now, m); m.Due != "" {
+			excess -= m.Weight
+		} else if excess > 0 {
+			others = append(others, m)
+		}
+	}
+	// Those that cannot be drained come last, or they would use up the excess for good.
+	slices.SortStableFunc(others, func(a, b *inventory.Member) int { return cmp.Compare(order(a), order(b)) })
+	for _, m := range others {
+		if excess >= m.Weight {
+			m.Due, excess = inventory.AboveMax, excess-m.Weight
+		}
+	}
+}
+
+func order(m *inventory.Member) uint64 {
+	if m.Node == nil || !m.Node.Selectable || m.Keep {
+		return 1<<64 - 1
+	}
+	return m.Node.Created
+}
+
+func (c Config) causeOf(now time.Time, m *inventory.Member) inventory.Cause {
+	born := m.Created
+	if born.IsZero() && m.Node != nil {
+		born = m.Node.Registered
+	}
+	outdated, tooOld := m.Outdated != "" || m.Former, c.MaxAge > 0 && !born.IsZero() && now.Sub(born) >= c.MaxAge
+	switch {
+	case m.Notice == provider.Maintenance:
+		return inventory.Maintenance
+	case outdated && (c.Outdated || !tooOld):
+		return inventory.Outdated
+	case tooOld:
+		return inventory.MaxAge
+	default:
+		return ""
+	}
+}
+
+// Due gives those of the candidates that are to be replaced next, which are of
+// one pool and have one cause. skip rules out pools.
+func (r *Replacements) Due(candidates []*inventory.Member, skip func(*inventory.Pool) bool) []*inventory.Member {
+	for _, cause := range byUrgency {
+		for _, p := range slices.Backward(r.inventory.Pools) {
+			if due := Of(candidates, p, cause); len(due) > 0 && r.Config.replaces(cause) && !skip(p) {
+				return due
+			}
+		}
+	}
+	return nil
+}
+
+// Of gives the candidates of a pool that a step for the cause may replace.
+func Of(candidates []*inventory.Member, p *inventory.Pool, cause inventory.Cause) []*inventory.Member {
+	return slices.DeleteFunc(slices.Clone(candidates), func(m *inventory.Member) bool {
+		return m.Pool != p || m.Unusable != "" || m.Due != cause && cause != inventory.Return
+	})
+}

@@ -1,0 +1,83 @@
+package replacement
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+)
+
+// Progress counts machines.
+type Progress struct {
+	Outdated, Due, Underway, Interrupted int
+	// Waiting is what the present step waits for.
+	Waiting string
+}
+
+// Progress is as of the last call of Follow. leaving are the predecessors that are being drained.
+func (r *Replacements) Progress(leaving int) Progress {
+	p := Progress{Underway: leaving}
+	for m := range r.inventory.Members {
+		if m.Due == inventory.Outdated || m.Due == inventory.AboveMax || m.Due != "" && (m.Outdated != "" || m.Former) {
+			p.Outdated++
+		}
+		if r.Config.replaces(m.Due) {
+			p.Due++
+		}
+		if m.Doomed() || m.AwaitsDrain {
+			p.Interrupted++
+		}
+	}
+	switch s := r.Step; {
+	case s == nil:
+	case s.Phase == launching:
+		p.Underway, p.Waiting = p.Underway+r.inventory.Ahead, "the replacements to join"
+	case s.Phase == draining && leaving > 0:
+		p.Waiting = "the old nodes to drain"
+	case s.Phase == draining:
+		p.Waiting = "the replacements to join"
+	default:
+		p.Waiting = "the displaced services to run"
+	}
+	return p
+}
+
+// Conditions says why machines that are due are not being replaced.
+func (r *Replacements) Conditions(now time.Time) (conditions []event.Condition) {
+	var kept []string
+	due := 0
+	for m := range r.inventory.Members {
+		if !r.Config.replaces(m.Due) {
+			continue
+		}
+		if due++; m.Keep || m.Node != nil && (m.Node.Keep || m.Node.RunsAgent) {
+			kept = append(kept, m.ID)
+		}
+	}
+	if len(kept) > 0 {
+		conditions = append(conditions, event.Condition{
+			Kind: "replacement_kept", Machines: kept,
+			Message: "these machines are due to be replaced, and are left alone: they have capacity_keep, are protected, or run the agent",
+		})
+	}
+	if why := r.whyStopped(now, due > len(kept)); why != "" {
+		conditions = append(conditions, event.Condition{Kind: "rollout_stopped", Message: "no more machines are replaced for now: " + why})
+	}
+	return conditions
+}
+
+func (r *Replacements) whyStopped(now time.Time, anyDue bool) string {
+	switch s := r.Step; {
+	case r.Stop != nil && r.Stop.Pool != "":
+		return r.Stop.Why + "; it goes on when the pool's template or keys change"
+	case r.Stop != nil:
+		return r.Stop.Why + "; it is tried again at " + r.Stop.At.Add(r.Config.GoalTTL).UTC().Format(time.RFC3339)
+	case s != nil && s.Phase == settling && len(s.Services) > 0 && now.Sub(s.Since) > r.Config.LaunchTimeout:
+		return fmt.Sprintf("job %q, which the last step displaced, has allocations that do not run", s.Services[0].Job)
+	case s == nil && anyDue:
+		return r.refusal
+	default:
+		return ""
+	}
+}
