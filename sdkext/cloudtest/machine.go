@@ -38,8 +38,8 @@ type NodeConfig struct {
 	MemoryMB int
 	// GPUs is how many devices of nvidia/gpu/T4 it has.
 	GPUs int
-	// Attributes are added to the node's.
-	Attributes map[string]string
+	// Attributes are added to the node's, and Meta is its meta.
+	Attributes, Meta map[string]string
 	// Work is placed whenever the node becomes eligible and lacks it. Nil
 	// means one service allocation.
 	Work []Alloc

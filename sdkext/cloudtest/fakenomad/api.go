@@ -146,7 +146,7 @@ func (s *Nomad) listNodes(r *cloudtest.Request) cloudtest.Response {
 func (s *Nomad) nodeInfo(r *cloudtest.Request, n *node) cloudtest.Response {
 	return s.query(r, n.modifyIndex, func() any {
 		return &api.Node{
-			ID: n.id, Name: n.name, Attributes: n.attributes, Drivers: n.drivers(),
+			ID: n.id, Name: n.name, Attributes: n.attributes, Meta: n.config.Meta, Drivers: n.drivers(),
 			Datacenter: n.config.Datacenter, NodeClass: n.config.Class, NodePool: n.config.Pool,
 			Status: n.status, SchedulingEligibility: eligibility(n.eligible),
 			Drain: n.drain != nil, DrainStrategy: n.drain, LastDrain: n.lastDrain, Events: n.events,

@@ -26,8 +26,9 @@ func TestAMachineWhoseNodeStaysDownIsEndedAndReplaced(t *testing.T) {
 				dead := s.nomad.Nodes()[1]
 				s.nomad.StopClient(dead.ID)
 				s.throughout(10*time.Minute, "it is kept", func() bool { return s.alive(dead) })
-				s.settles(6, 5*time.Minute)
-				assert.False(s, s.alive(dead))
+				s.within(time.Minute, "it is ended", func() bool { return !s.alive(dead) })
+				s.wait(3 * time.Minute)
+				s.settles(6, time.Second)
 			})
 		})
 	}

@@ -114,7 +114,7 @@ func TestABadImageCostsOneBudgetAndNoWork(t *testing.T) {
 func TestARefusalStopsARolloutWithTheOldMachinesAtWork(t *testing.T) {
 	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
-		_, policy := s.withFallback(rollingOut)
+		_, policy := s.withFallback(merged(rollingOut, keys{"pool_first": "priority=1"}))
 		s.run(policy)
 		left := s.oldMachines()
 		s.gce.SetStock(zoneB, machineType, false, 0)
@@ -258,11 +258,14 @@ func TestARolloutAndAReturnKeepAPoolsMin(t *testing.T) {
 
 func TestMachinesPastTheirMaxAgeAreReplacedButAKeptOneIsNamed(t *testing.T) {
 	play(t, func(s *setup) {
-		s.addMIG(fakegce.MIGConfig{Size: 3})
-		s.nomad.SetMeta(s.nomad.Nodes()[0].ID, "capacity_keep", "true")
+		mig := s.addMIG(fakegce.MIGConfig{Size: 1, Node: cloudtest.NodeConfig{Meta: keys{"capacity_keep": "true"}}})
+		mig.SetNode(batch)
+		mig.Resize(3)
+		s.demand.set(3)
+		s.wait(50 * time.Second)
 		s.run(zonal(keys{"node_max_age": "1h"}))
 		left := s.oldMachines()
-		s.wait(59 * time.Minute)
+		s.wait(58 * time.Minute)
 		assert.Equal(s, 3, left())
 		s.wait(10 * time.Minute)
 		assert.Equal(s, 1, left())

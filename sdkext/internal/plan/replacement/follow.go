@@ -76,6 +76,9 @@ func (r *Replacements) followDrains(now time.Time, goal int) {
 	for m := range v.Members {
 		switch {
 		case !slices.Contains(s.Leaving, m.MachineID) || m.Standing() >= inventory.Stopped:
+		case !m.Draining && s.Cause == inventory.Return:
+			r.end() // It waits for the policy to deal with the surplus.
+			return
 		case !m.Draining:
 			r.stop(now, fmt.Sprintf("the drain of %s was given up", m.ID), false)
 			return
