@@ -70,6 +70,24 @@ func Pool(t *testing.T, driver provider.Driver, world *cloudtest.World, keys map
 	return pool
 }
 
+// Notifier starts a driver afresh, with an interruption_queue.
+func Notifier(t *testing.T, driver provider.Driver, transport http.RoundTripper, queueURL string) provider.Notifier {
+	t.Helper()
+	cloud, err := driver.Connect(Env(transport, map[string]string{"interruption_queue": queueURL}))
+	require.NoError(t, err)
+	notifier, ok := cloud.(provider.Notifier)
+	require.True(t, ok)
+	return notifier
+}
+
+// Outdated gives each member's Outdated, in order.
+func Outdated(seen provider.Observation) (reasons []string) {
+	for _, m := range seen.Members {
+		reasons = append(reasons, m.Outdated)
+	}
+	return reasons
+}
+
 // Observe reads a pool, and fails the test if it cannot.
 func Observe(t *testing.T, pool provider.Pool, query provider.Query) provider.Observation {
 	t.Helper()
