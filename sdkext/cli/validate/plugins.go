@@ -37,8 +37,8 @@ type Plugin struct {
 
 // With adds a target, in the place of any of the same name.
 func (ps Plugins) With(driver provider.Driver) Plugins {
-	others := slices.DeleteFunc(slices.Clone(ps.Targets), func(d provider.Driver) bool { return d.Name == driver.Name })
-	ps.Targets = append(others, driver)
+	ps.Targets = slices.DeleteFunc(slices.Clone(ps.Targets), func(d provider.Driver) bool { return d.Name == driver.Name })
+	ps.Targets = append(ps.Targets, driver)
 	return ps
 }
 

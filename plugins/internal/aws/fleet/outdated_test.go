@@ -26,7 +26,8 @@ func (f *fixture) resolved() provider.Observation {
 }
 
 func (f *fixture) launchOne() {
-	f.launch(provider.Request{Token: uuid.NewString(), Units: 1, Offerings: f.resolved().Offerings[:1]})
+	_, refused := f.launch(provider.Request{Token: uuid.NewString(), Units: 1, Offerings: f.resolved().Offerings[:1]})
+	assert.Empty(f.t, refused)
 }
 
 func (f *fixture) publish() {
