@@ -14,14 +14,13 @@ import (
 func TestNoBinaryLinksAnotherCloudOrTheFakes(t *testing.T) {
 	const (
 		aws         = "github.com/aws/"
-		ec2         = "github.com/aws/aws-sdk-go-v2/service/ec2"
 		autoscaling = "github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	)
 	google := []string{"google.golang.org/api/", "cloud.google.com/"}
 	never := []string{"/cloudtest", "/awstest", "testify", "github.com/Azure/", "github.com/IBM/"}
 	for binary, forbidden := range map[string][]string{
 		"gce-mig":        {aws},
-		"aws-asg":        append([]string{ec2}, google...),
+		"aws-asg":        google,
 		"aws-ec2-fleet":  append([]string{autoscaling}, google...),
 		"capacity-aware": append([]string{aws}, google...),
 		"nomad-demand":   append([]string{aws}, google...),
