@@ -102,8 +102,13 @@ func (g *Group) setGoal(now time.Time, d goal.Demand) (refused string) {
 	if reason := g.inventory.Unreadable(); reason != "" {
 		return reason
 	}
-	if d.Count < g.inventory.Tally().Count() && g.removals.Draining() {
+	switch t := g.inventory.Tally(); {
+	case d.Count >= t.Count():
+	case g.removals.Draining():
 		return "the nodes of the last scale-in are still draining"
+	case g.inventory.WholeTally().Joined > t.Joined:
+		// They lower a utilisation, and are not in the count that it was applied to.
+		return "replacements have joined, and their predecessors have yet to leave"
 	}
 	g.goal.Set(now, d)
 	return ""

@@ -111,6 +111,16 @@ func TestABadImageCostsOneBudgetAndNoWork(t *testing.T) {
 	}
 }
 
+func TestAUtilisationThatReplacementsDiluteScalesNothingIn(t *testing.T) {
+	play(t, func(s *setup) {
+		mig := s.addMIG(fakegce.MIGConfig{Size: 8})
+		s.run(checked(zonal(merged(rollingOut, keys{"replace_budget": "2"})), targetValue(s.utilisation)))
+		left := s.oldMachines()
+		mig.SetTemplate(newImage, cloudtest.NodeConfig{Class: class, BrokenDriver: true})
+		s.throughout(10*time.Minute, "the old machines work", func() bool { return left() == 8 })
+	})
+}
+
 func TestARefusalStopsARolloutWithTheOldMachinesAtWork(t *testing.T) {
 	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
