@@ -26,6 +26,7 @@ const ClientCPU = 1000
 const clientHCL = `
 name               = %q
 leave_on_interrupt = true
+leave_on_terminate = true
 
 client {
   enabled                  = true
@@ -92,8 +93,8 @@ func (n *Nomad) StopClient(m cloudtest.Machine) {
 	n.stopClient(m.Name)
 }
 
-// SignalClient sends a signal to a client, and not to its tasks. SIGINT makes it
-// drain itself and exit, and SIGSTOP makes it silent until SIGCONT.
+// SignalClient sends a signal to a client, and not to its tasks. SIGINT or SIGTERM
+// makes it drain itself and exit, and SIGSTOP makes it silent until SIGCONT.
 func (n *Nomad) SignalClient(t testing.TB, name string, signal os.Signal) {
 	t.Helper()
 	n.mu.Lock()

@@ -34,6 +34,8 @@ type FakeNodes struct {
 	mu sync.Mutex
 	// secrets holds the nodes that are up, by ID.
 	secrets map[string]string
+	// excused has the names of the nodes that may end with work on them.
+	excused sync.Map
 }
 
 // StartNomadWithFakeNodes returns a cluster that has ACLs on and expects no heartbeats.
@@ -78,7 +80,10 @@ func (f *FakeNodes) Lose(id string) error {
 
 // RunAllocations makes the nodes start what is placed on them, and stop what
 // they are told to. Without it allocations stay pending, and hold their room.
-func (f *FakeNodes) RunAllocations() {
+func (f *FakeNodes) RunAllocations() { f.RunAllocationsAfter(0) }
+
+// RunAllocationsAfter is RunAllocations with work that takes a while to start.
+func (f *FakeNodes) RunAllocationsAfter(start time.Duration) {
 	f.busy.Go(func() {
 		query := (&api.QueryOptions{
 			Namespace: api.AllNamespacesNamespace, Params: map[string]string{"task_states": "false"},
@@ -87,7 +92,14 @@ func (f *FakeNodes) RunAllocations() {
 		for {
 			allocs, meta, err := f.nomad.Admin.Allocations().List(query)
 			if err == nil {
-				query.WaitIndex = meta.LastIndex
+				listed := len(allocs)
+				allocs = slices.DeleteFunc(allocs, func(a *api.AllocationListStub) bool {
+					return a.DesiredStatus == api.AllocDesiredStatusRun && time.Since(time.Unix(0, a.CreateTime)) < start
+				})
+				if query.WaitIndex = meta.LastIndex; len(allocs) < listed {
+					query.WaitIndex = 0
+					time.Sleep(poll)
+				}
 				err = f.report(allocs, func(a *api.AllocationListStub) bool { return a.DesiredStatus != api.AllocDesiredStatusRun })
 			}
 			if f.ctx.Err() != nil {
@@ -158,16 +170,20 @@ func (f *FakeNodes) updateAllocs(nodeID string, updates []any) error {
 
 // Join gives each machine that starts in the World from now on a node, after
 // boot, and loses the node with the machine. It fails the test if the machine
-// held work. The machines' NodeConfig must have NeverJoin.
+// held work. The machines' NodeConfig must have NeverJoin. One that is described
+// as nil gets no node.
 func (f *FakeNodes) Join(world *cloudtest.World, boot time.Duration, describe func(cloudtest.Machine) *api.Node) {
 	var stops sync.Map
 	world.OnMachineStart(func(m cloudtest.Machine) {
 		if f.ctx.Err() != nil {
 			return
 		}
+		node := describe(m)
+		if node == nil {
+			return
+		}
 		stopped := make(chan struct{})
 		stops.Store(m.ID, stopped)
-		node := describe(m)
 		maps.Copy(node.Attributes, m.Attributes)
 		f.busy.Go(func() { f.live(node, boot, stopped) })
 	})
@@ -183,6 +199,9 @@ func (f *FakeNodes) Join(world *cloudtest.World, boot time.Duration, describe fu
 		}
 	})
 }
+
+// Excuse lets a node's machine end with work on it, for a test that has the cloud take it.
+func (f *FakeNodes) Excuse(nodeName string) { f.excused.Store(nodeName, true) }
 
 func (f *FakeNodes) live(node *api.Node, boot time.Duration, stopped <-chan struct{}) {
 	select {
@@ -201,8 +220,9 @@ func (f *FakeNodes) live(node *api.Node, boot time.Duration, stopped <-chan stru
 	}
 	allocs, _, err := f.nomad.Admin.Allocations().List(&api.QueryOptions{Namespace: api.AllNamespacesNamespace, Filter: fmt.Sprintf("NodeID == %q", node.ID)})
 	assert.NoError(t, err)
+	_, excused := f.excused.Load(node.Name)
 	for _, a := range allocs {
-		if a.JobType != api.JobTypeSystem {
+		if a.JobType != api.JobTypeSystem && !excused {
 			assert.Equal(t, api.AllocClientStatusComplete, a.ClientStatus, "%s was ended under %s", node.Name, a.Name)
 		}
 	}
