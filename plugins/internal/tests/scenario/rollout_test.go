@@ -121,6 +121,22 @@ func TestAUtilisationThatReplacementsDiluteScalesNothingIn(t *testing.T) {
 	})
 }
 
+func TestAnImageThatIsRepairedDuringAStepIsNotBlamedForTheBadOne(t *testing.T) {
+	for name, node := range map[string]cloudtest.NodeConfig{"never joins": {NeverJoin: true}, "broken driver": {Class: class, BrokenDriver: true}} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				mig := s.addMIG(fakegce.MIGConfig{Size: 3})
+				s.run(zonal(merged(rollingOut, keys{"node_join_timeout": "3m"})))
+				left := s.oldMachines()
+				mig.SetTemplate(newImage, node)
+				s.within(time.Minute, "it has begun", func() bool { return s.machines() == 4 })
+				mig.SetTemplate(newImage, batch)
+				s.rollsOut(left, 3, 20*time.Minute)
+			})
+		})
+	}
+}
+
 func TestARefusalStopsARolloutWithTheOldMachinesAtWork(t *testing.T) {
 	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})

@@ -80,7 +80,7 @@ func (r *Replacements) followDrains(now time.Time, goal int) {
 			r.end() // It waits for the policy to deal with the surplus.
 			return
 		case !m.Draining:
-			r.stop(now, fmt.Sprintf("the drain of %s was given up", m.ID), false)
+			r.stop(now, fmt.Sprintf("the drain of %s was given up", m.ID))
 			return
 		case s.InPlace || m.Node == nil || m.Node.Mark == nil || !m.Node.Mark.Waiting:
 			s.Since = now
@@ -104,13 +104,13 @@ func (r *Replacements) neverJoined(now time.Time) bool {
 	s := r.Step
 	for m := range r.inventory.Members {
 		if m.Unusable == inventory.NeverJoined && !m.Since.Before(s.Since) {
-			r.stop(now, m.ID+" did not join Nomad", true)
+			r.reject(now, m.ID+" did not join Nomad", []*inventory.Member{m})
 			return true
 		}
 	}
 	// One that is refused, or cannot be told from the others, is no fault of the image.
 	if now.Sub(s.Since) > 2*r.Config.LaunchTimeout {
-		r.stop(now, "the replacements were not at work in time", false)
+		r.stop(now, "the replacements were not at work in time")
 		return true
 	}
 	return false
@@ -121,19 +121,29 @@ func (r *Replacements) neverJoined(now time.Time) bool {
 func (r *Replacements) Note(now time.Time, report inventory.Report) {
 	for _, failure := range report.Failures {
 		if s := r.Step; s != nil && s.Phase != settling && report.Pool.ID == s.Into && failure.Causes[0].Code == inventory.CodeNeverJoined {
-			r.stop(now, failure.Causes[0].Message, true)
+			r.reject(now, failure.Causes[0].Message, slices.DeleteFunc(slices.Clone(report.Pool.Members), func(m *inventory.Member) bool { return !m.Ran || m.Joined }))
 		}
 	}
 }
 
-// stop ends the step. An image that is at fault would only cost more machines,
-// so then the rollout waits for another.
-func (r *Replacements) stop(now time.Time, why string, badImage bool) {
+func (r *Replacements) stop(now time.Time, why string) {
 	r.Stop = &Stop{Why: why, At: now}
-	if p := r.inventory.PoolByID(r.Step.Into); badImage && p != nil && r.Step.Cause == inventory.Outdated {
+	r.end()
+}
+
+// reject ends a step whose replacements are no good. Their image would only cost
+// more machines, so the rollout waits for another, unless that has come already.
+func (r *Replacements) reject(now time.Time, why string, replacements []*inventory.Member) {
+	s, p := r.Step, r.inventory.PoolByID(r.Step.Into)
+	switch current := func(m *inventory.Member) bool { return m.Outdated == "" && !m.Departing() }; {
+	case p == nil || s.Cause != inventory.Outdated:
+		r.stop(now, why)
+	case p.Revision() != s.Revision && !slices.ContainsFunc(replacements, current):
+		r.end()
+	default:
+		r.stop(now, why)
 		r.Stop.Pool, r.Stop.Revision = p.ID, p.Revision()
 	}
-	r.end()
 }
 
 // Ready gives the units of the replacements that are fit to take over, once all are.
@@ -152,7 +162,7 @@ func (r *Replacements) Unfit(now time.Time) []*inventory.Member {
 	}
 	lacking := r.lacking()
 	if len(lacking) > 0 {
-		r.stop(now, fmt.Sprintf("%s lacks a healthy %q driver", lacking[0].ID, r.missingDriver(lacking[0])), true)
+		r.reject(now, fmt.Sprintf("%s lacks a healthy %q driver", lacking[0].ID, r.missingDriver(lacking[0])), lacking)
 	}
 	return lacking
 }

@@ -35,6 +35,8 @@ type Step struct {
 	InPlace bool      `json:"in_place,omitempty"`
 	Phase   phase     `json:"phase"`
 	Since   time.Time `json:"since"`
+	// Revision is that of the replacements' pool when the step began.
+	Revision string `json:"revision,omitempty"`
 	// Drivers are those that all of the predecessors have.
 	Drivers []string `json:"drivers,omitempty"`
 	// Leaving has the IDs of their machines, and Services the jobs that those ran.
@@ -124,8 +126,8 @@ func (r *Replacements) Allowance(leaving int) int {
 func (r *Replacements) Begin(now time.Time, cause inventory.Cause, predecessors []*inventory.Member, into *inventory.Pool, units int) {
 	from := predecessors[0].Pool
 	s := &Step{Cause: cause, Pool: from.ID, Into: from.ID, Units: units, InPlace: into == nil, Phase: launching, Since: now}
-	if into != nil {
-		s.Into, r.inventory.Ahead = into.ID, units
+	if s.Revision = from.Revision(); into != nil {
+		s.Into, s.Revision, r.inventory.Ahead = into.ID, into.Revision(), units
 	}
 	s.Drivers = slices.Clone(predecessors[0].Node.Drivers)
 	for _, m := range predecessors {
