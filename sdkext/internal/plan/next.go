@@ -45,7 +45,7 @@ func (p *pass) next(now time.Time, active bool) *action {
 			return &action{do: func() { p.tidy(pool) }}
 		}
 	}
-	if l := p.takeIns.next(now, p.inventory); l != nil && active {
+	if l := p.takeIns.next(now, p.inventory, p.goal.Count); l != nil && active {
 		return &action{pool: l.Pool, do: func() { p.takeIn(l) }}
 	}
 	for _, pool := range p.inventory.Pools {
@@ -73,6 +73,9 @@ func (p *pass) next(now time.Time, active bool) *action {
 		// A node that we have only just put back to work would be taken for a cordoned one.
 		if p.inventory.Nomad.Outdated {
 			return &action{do: func() { p.read(true, nil, false) }}
+		}
+		if strays := placement.Strays(p.situation(now), placement.Unranked(candidates)); len(strays) > 0 && strays[0].Pool.Churn.Returning() {
+			return &action{nomad: true, do: func() { p.removals.Replace(now, strays, inventory.EndedByCloud, true) }}
 		}
 		return &action{do: func() { p.scaleIn(now, units, candidates) }}
 	}

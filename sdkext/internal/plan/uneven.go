@@ -17,13 +17,20 @@ const unevenPoll = 5 * time.Second
 // refuses is not sent again at once.
 type takeIns map[string]time.Time
 
-func (t takeIns) next(now time.Time, v *inventory.Inventory) *inventory.Launch {
+func (t takeIns) next(now time.Time, v *inventory.Inventory, goal int) *inventory.Launch {
 	for _, p := range v.Pools {
-		if l := placement.TakeIn(now, p); l != nil && now.Sub(t[p.ID]).Abs() >= inventory.PollInterval {
+		if l := placement.TakeIn(now, p); l != nil && now.Sub(t[p.ID]).Abs() >= inventory.PollInterval && !endless(l, goal) {
 			return l
 		}
 	}
 	return nil
+}
+
+// endless reports whether take-ins have reached the cap on overshoot for a machine
+// in a retired zone. While that cannot be drained, the cloud launches for it again and again.
+func endless(l *inventory.Launch, goal int) bool {
+	return l.Request.Size > inventory.OvershootCap(goal) && l.Pool.Churn.Capped() &&
+		slices.ContainsFunc(l.Pool.Members, func(m *inventory.Member) bool { return l.Pool.Retired(m.Offering.Zone) })
 }
 
 func (p *pass) takeIn(l *inventory.Launch) {

@@ -243,6 +243,32 @@ func TestNodesMoveOutOfARetiredSubnet(t *testing.T) {
 	}
 }
 
+func TestAnASGOfTwoMarketsIsTrimmedInTheZoneThatItHasLost(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 9, Market: fakeaws.Spot, OnDemandPercent: 25})
+		s.run(policy)
+		peak := s.peak()
+		group.RemoveZone(fourZones[2])
+		s.within(10*time.Minute, "the zone is empty", func() bool { return s.perZone(fourZones[2])[0] == 0 })
+		assert.LessOrEqual(s, peak(), 12)
+		assert.Zero(s, group.Rebalanced())
+	})
+}
+
+func TestAMachineThatStaysInAZoneThatAnASGHasLostDoesNotGrowItForEver(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 3})
+		for _, n := range s.nomad.Nodes() {
+			s.nomad.Place(n.ID, cloudtest.Alloc{Type: "batch", RunFor: 24 * time.Hour})
+		}
+		s.run(policy)
+		peak := s.peak()
+		group.RemoveZone(fourZones[2])
+		s.wait(30 * time.Minute)
+		assert.LessOrEqual(s, peak(), 9)
+	})
+}
+
 func TestNodesMoveOutOfAZoneThatAnASGHasLost(t *testing.T) {
 	play(t, func(s *setup) {
 		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 6})

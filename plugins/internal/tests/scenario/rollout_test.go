@@ -137,6 +137,18 @@ func TestAnImageThatIsRepairedDuringAStepIsNotBlamedForTheBadOne(t *testing.T) {
 	}
 }
 
+func TestAMachineOfAnEarlierImageThatNeverJoinedStopsNoRollout(t *testing.T) {
+	play(t, func(s *setup) {
+		mig := s.addMIG(fakegce.MIGConfig{Size: 3})
+		s.run(zonal(merged(rollingOut, keys{"launch_timeout": "2m", "node_join_timeout": "5m"})))
+		left := s.oldMachines()
+		mig.SetTemplate(newImage, cloudtest.NodeConfig{NeverJoin: true})
+		s.wait(4*time.Minute + 30*time.Second)
+		mig.SetTemplate(newImage, cloudtest.NodeConfig{Class: class, JoinAfter: 100 * time.Second})
+		s.rollsOut(left, 3, 20*time.Minute)
+	})
+}
+
 func TestARefusalStopsARolloutWithTheOldMachinesAtWork(t *testing.T) {
 	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})

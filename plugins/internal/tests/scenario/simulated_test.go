@@ -63,6 +63,23 @@ func TestLaunchesThatAreNotListedYetOutlastTheRenamingOfTheirPool(t *testing.T) 
 	}
 }
 
+func TestAnUnansweredLaunchOutlastsTheRenamingOfItsPool(t *testing.T) {
+	play(t, func(s *setup) {
+		s.aws.SetBehavior(fakeaws.Behavior{ListLag: 45 * time.Second})
+		lift := s.world.Inject(cloudtest.Fault{Op: "CreateFleet", AfterEffect: true, Drop: true})
+		running, peak := s.run(s.instant(keys{"pool_old": "priority=1"})), s.peak()
+		s.demand.set(4)
+		s.wait(interval + time.Second)
+		running.Rename(func(p *virtual.Policy) {
+			delete(p.Target, "pool_old")
+			p.Target["pool_new"] = "priority=1"
+		})
+		lift()
+		s.wait(5 * time.Minute)
+		assert.Equal(s, []int{4, 4}, []int{peak(), s.joined()})
+	})
+}
+
 func TestAStoredResizeIsNotRepeatedUnlessItStillFitsTheGoal(t *testing.T) {
 	play(t, func(s *setup) {
 		mig := s.addMIG(fakegce.MIGConfig{Size: 3})

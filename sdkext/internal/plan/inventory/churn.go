@@ -32,6 +32,12 @@ type Churn struct {
 
 func (c *Churn) tolerates(m *Member) bool { return !c.until.IsZero() && slices.Contains(c.unasked, m) }
 
+// Capped reports whether trimming has stopped.
+func (c *Churn) Capped() bool { return !c.until.IsZero() }
+
+// Returning reports whether the cloud has added machines that are yet to be trimmed.
+func (c *Churn) Returning() bool { return len(c.unasked) > 0 }
+
 // arrived takes in new members that no request of ours explains.
 func (c *Churn) arrived(now time.Time, members []*Member) {
 	if len(members) == 0 || !c.beyondSize() {

@@ -61,6 +61,9 @@ func (v *Inventory) Configure(pools []PoolConfig, launchTimeout time.Duration) (
 	})
 	for _, p := range dropped {
 		maps.Copy(v.former, p.unlisted.times())
+		if w := p.Writes.Last; w.InDoubt() && !p.Seen.Sized {
+			v.former.addDoubtful(w, w.At)
+		}
 	}
 	return dropped
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -101,5 +102,18 @@ func (f formerLaunches) restore(now time.Time, stored map[string]StoredPool) {
 		for id, at := range p.Launches.times() {
 			f[id] = Past(now, at)
 		}
+		if w := p.Write; w.InDoubt() && p.Size == 0 {
+			f.addDoubtful(w, Past(now, w.At))
+		}
 	}
 }
+
+// addDoubtful counts a launch that got no answer, and that no pool is left to repeat.
+func (f formerLaunches) addDoubtful(w *Write, at time.Time) {
+	for i := range min(w.Request.Units, mostDoubtful) {
+		f[fmt.Sprint(w.Request.Token, "/", i)] = at
+	}
+}
+
+// mostDoubtful bounds what a damaged record can cost.
+const mostDoubtful = 1000

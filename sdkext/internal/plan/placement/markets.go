@@ -47,6 +47,21 @@ func Victims(s Situation, candidates []Candidate, units int) []*inventory.Member
 	}
 }
 
+// Strays gives the candidates in a retired zone if the pool's split lets none of
+// them go. The cloud would launch for them again and again, so they are recreated.
+func Strays(s Situation, candidates []Candidate) []*inventory.Member {
+	for _, p := range s.Pools {
+		if p.Seen.Split == nil || !p.Recreates || inventory.AwaitsMarket(p) {
+			continue
+		}
+		strays := slices.DeleteFunc(membersIn(p, candidates), func(m *inventory.Member) bool { return !p.Retired(m.Offering.Zone) })
+		if len(strays) > 0 && len(keepingSplit(p, p.Tally().Size, strays, inventory.Unlimited)) == 0 {
+			return strays
+		}
+	}
+	return nil
+}
+
 func membersIn(p *inventory.Pool, candidates []Candidate) (members []*inventory.Member) {
 	for _, c := range candidates {
 		if c.Pool == p {

@@ -48,7 +48,8 @@ func (s *orderSearch) extend(markets inventory.Markets, units int) (over bool) {
 		return true
 	}
 	slices.SortFunc(open, func(a, b *marketQueue) int {
-		return cmp.Or(cmp.Compare(s.slots[b.zone], s.slots[a.zone]), cmp.Compare(a.places[a.next], b.places[b.next]))
+		// For as long as a retired zone has machines, the cloud launches to replace them.
+		return cmp.Or(first(a.retired, b.retired), cmp.Compare(s.slots[b.zone], s.slots[a.zone]), cmp.Compare(a.places[a.next], b.places[b.next]))
 	})
 	for _, q := range open {
 		m := q.members[q.next]
@@ -98,6 +99,7 @@ func (s *orderSearch) keepsZones(m *inventory.Member) bool {
 // marketQueue has like members of one zone and market, with their places among all.
 type marketQueue struct {
 	zone    string
+	retired bool
 	market  refusal.Market
 	weight  int
 	members []*inventory.Member
@@ -111,7 +113,9 @@ func queuesOf(members []*inventory.Member) (queues []*marketQueue) {
 			return q.zone == m.Offering.Zone && q.market == m.Market() && q.weight == m.Weight
 		})
 		if i < 0 {
-			i, queues = len(queues), append(queues, &marketQueue{zone: m.Offering.Zone, market: m.Market(), weight: m.Weight})
+			i, queues = len(queues), append(queues, &marketQueue{
+				zone: m.Offering.Zone, retired: m.Pool.Retired(m.Offering.Zone), market: m.Market(), weight: m.Weight,
+			})
 		}
 		queues[i].members, queues[i].places = append(queues[i].members, m), append(queues[i].places, place)
 	}

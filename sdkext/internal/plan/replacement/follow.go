@@ -121,7 +121,13 @@ func (r *Replacements) neverJoined(now time.Time) bool {
 func (r *Replacements) Note(now time.Time, report inventory.Report) {
 	for _, failure := range report.Failures {
 		if s := r.Step; s != nil && s.Phase != settling && report.Pool.ID == s.Into && failure.Causes[0].Code == inventory.CodeNeverJoined {
-			r.reject(now, failure.Causes[0].Message, slices.DeleteFunc(slices.Clone(report.Pool.Members), func(m *inventory.Member) bool { return !m.Ran || m.Joined }))
+			// One that was there before the step says nothing of the present image.
+			unjoined := slices.DeleteFunc(slices.Clone(report.Pool.Members), func(m *inventory.Member) bool {
+				return !m.Ran || m.Joined || m.Since.Before(s.Since) || m.Standing() != inventory.Gone && m.Unusable == ""
+			})
+			if len(unjoined) > 0 {
+				r.reject(now, failure.Causes[0].Message, unjoined)
+			}
 		}
 	}
 }
