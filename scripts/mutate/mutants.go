@@ -108,6 +108,30 @@ var mutants = []mutant{
 		planner + "goal/agent.go", "|| a.MayBeCoolingDown:", "|| true:", staleDemand,
 	},
 	{
+		"Replace all that is due at once, whatever the budget",
+		planner + "replacement/replacements.go", "r.Config.Budget.of(machines)-leaving", "machines-leaving", overshot,
+	},
+	{
+		"Drain all that is due at once where the budget cannot launch first",
+		planner + "replace.go", "p.drainFirst(now, cause, due, len(some))", "p.drainFirst(now, cause, due, len(due))", "is past its budget",
+	},
+	{
+		"Take a replacement for fit without a look at its drivers",
+		planner + "replacement/follow.go", "if !slices.Contains(m.Node.Drivers, driver) {", "if false {", "a bad image cost more",
+	},
+	{
+		"Replace outdated machines though nobody asked for it",
+		planner + "replacement/due.go", "(c.Outdated || cause != inventory.Outdated", "(true || cause != inventory.Outdated", overshot,
+	},
+	{
+		"Take the nodes of a partition for dead",
+		planner + "inventory/dead.go", "if len(members) < 2 ||", "if true ||", "it went down with most",
+	},
+	{
+		"Leave a warned machine's node at work",
+		planner + "removal/forced.go", "if (m.Doomed() || m.AwaitsDrain) &&", "if m.AwaitsDrain &&", "still takes work",
+	},
+	{
 		"Write to a pool whose lease another agent holds",
 		"sdkext/ledger/lease_table.go", "if overlap(keys, agents[i].Holds) {", "if false {", "two agents write",
 	},

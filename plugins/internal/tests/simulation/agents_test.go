@@ -90,6 +90,10 @@ func (r *run) crash() {
 
 func (r *run) restart(a *agent, c *crash) {
 	defer together(r.callFaults.begin(), a.down.begin())()
+	r.agentDied.mark()
+	if r.messageDeleted.within(promptly) || r.messageDeleted.within(noticeTime) && r.nomadFaults.within(noticeTime) {
+		r.queueReaderDied.mark()
+	}
 	a.Crash()
 	// The main goroutine may be waiting for this one, and the checks go on meanwhile.
 	for left := c.downtime; left > 0; left -= time.Second {

@@ -26,6 +26,7 @@ type disruption struct {
 var (
 	// sized are the kinds of pool that can have machines from the start.
 	sized = []kind{mig, maintain, asg}
+	onAWS = []kind{instant, maintain, asg}
 
 	running   = layout{running: true}
 	onlyGroup = layout{running: true, oneGroup: true}
@@ -58,6 +59,20 @@ var disruptions = []disruption{
 	{"zone-outage", (*run).zoneOutage, 0, layout{kinds: []kind{instant, maintain, asg}, rebalancing: true, oneGroup: true}, grow},
 	{"preemption", (*run).preempt, 3, running, nil},
 
+	{"spot-warning", (*run).warn, 2, layout{kinds: onAWS, hasQueue: true, running: true}, nil},
+	{"preemption-notice", (*run).warn, 0, layout{kinds: []kind{mig}, running: true}, shrink},
+	{"disturbed-queue", (*run).disturbQueue, 1, layout{kinds: onAWS, hasQueue: true}, (*run).growAndWarn},
+	{"maintenance", (*run).scheduleMaintenance, 1, layout{kinds: onAWS, hasQueue: true, running: true}, nil},
+	{"rebalance-hint", (*run).recommendRebalance, 1, layout{kinds: onAWS, hasQueue: true, running: true}, shrink},
+	{"aws-scales-in", (*run).awsScalesIn, 1, layout{kinds: []kind{asg}, hooks: true, running: true}, nil},
+
+	{"new-image", (*run).newImage, 2, layout{replacesOutdated: true, running: true}, nil},
+	{"bad-image", (*run).badImage, 1, layout{kinds: sized, replacesOutdated: true, budget: "2", running: true, onePool: true, undisturbed: true}, nil},
+	{"image-at-max", (*run).imageAtMax, 1, layout{kinds: sized, replacesOutdated: true, running: true, onePool: true}, nil},
+	{"max-age", (*run).maxAge, 1, running, nil},
+	{"max-zero", (*run).maxZero, 1, layout{replacesOutdated: true, running: true, leastPools: 2, oneGroup: true, undisturbed: true}, nil},
+	{"retired-zone", (*run).retireZone, 1, layout{kinds: []kind{instant, asg}, replacesOutdated: true, running: true, rebalancing: true}, nil},
+
 	{"throttling", (*run).throttle, 2, layout{}, grow},
 	{"failed-calls", (*run).failCalls, 2, running, shrink},
 	{"lost-replies", (*run).loseReplies, 3, layout{kinds: []kind{instant}}, grow},
@@ -75,6 +90,8 @@ var disruptions = []disruption{
 	{"new-node-id", (*run).reregisterDuringDrains, 1, running, shrink},
 	{"new-node-id-during-write", (*run).reregisterDuringAWrite, 0, evenASG, (*run).wantOne},
 	{"dead-clients", (*run).stopClients, 1, running, nil},
+	{"dead-client-timeout", (*run).deadClient, 0, layout{kinds: sized, endsDead: true, running: true, onePool: true, undisturbed: true}, nil},
+	{"wide-partition", (*run).widePartition, 1, layout{kinds: sized, endsDead: true, running: true}, nil},
 
 	{"cancelled-drain", (*run).cancelDrains, 1, running, shrink},
 	{"uncordon-during-read", (*run).uncordonDuringARead, 1, layout{kinds: []kind{mig}, running: true, onePool: true}, shrink},
@@ -227,6 +244,12 @@ func (r *run) lowerDemand() {
 		r.passUntil(time.Minute, r.demandIsMet)
 	}
 	r.want(r.between(1, max(1, r.machines().working()/2)))
+}
+
+func (r *run) growAndWarn() {
+	r.raiseDemand()
+	r.pass(r.seconds(5, 40))
+	r.warn()
 }
 
 func (r *run) raiseThenLowerDemand() {

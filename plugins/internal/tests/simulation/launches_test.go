@@ -59,9 +59,9 @@ type poolAccount struct {
 	// unlisted lasts while the policy leaves the pool out.
 	unlisted period
 
-	// rebalanced and working are as of the last check.
-	rebalanced int
-	working    machines
+	// These are as of the last check. waiting are the working machines at its hook.
+	rebalanced, hookTimeouts int
+	working, waiting         machines
 }
 
 func (r *run) openAccounts() {
@@ -218,9 +218,7 @@ func (r *run) checkLaunches(g *group, all machines) {
 		present, goal = max(present, w.present), max(goal, w.published)
 	}
 	allowance += r.replacedByAWS(g)
-	if g.policy.Target["return_to_preferred"] == "true" {
-		allowance += max(1, present/10)
-	}
+	allowance += r.launchedAhead(g)
 	// Until the holder's next renewal, a lease that went with the ledger has two holders.
 	if len(r.agents) > 1 && r.ledgerChanged.within(noticeTime) {
 		allowance += present
@@ -259,8 +257,11 @@ func (r *run) endingAnyway(p *pool, all machines) int {
 }
 
 // leftOut reports whether the machine may be replaced: it drains, is cordoned
-// or down, or is overdue to join.
+// or down, is overdue to join, or is about to be ended by its cloud.
 func (r *run) leftOut(m machine) bool {
+	if r.endedByCloud(m) {
+		return true
+	}
 	if m.NodeID == "" {
 		return time.Since(m.Started) > joinTimeout-slowestEffect || m.pool.kind == instant && m.pool.forgottenAt.within(time.Since(m.Started))
 	}

@@ -40,9 +40,9 @@ type network struct {
 // call is a request, as far as the simulation looks into it.
 type call struct {
 	// text tells calls apart, and has nothing that the seed does not decide.
-	text  string
-	body  string
-	cloud bool
+	text         string
+	body         string
+	cloud, queue bool
 	// writes is set if it can change a pool or a node, and ends if it ends machines by name.
 	writes, ends bool
 }
@@ -78,6 +78,9 @@ func (n *network) carry(a *agent, request *http.Request) (*http.Response, error)
 	if c.writes {
 		defer r.checkWrite(a, c)()
 	}
+	if c.queue && r.dryRun {
+		r.broke("a dry run read the queue")
+	}
 	hash := fnv.New64a()
 	fmt.Fprint(hash, r.seed, a.number, time.Now().UnixNano(), c.text)
 	time.Sleep(time.Duration(hash.Sum64() % uint64(maxLatency)))
@@ -92,6 +95,9 @@ func (n *network) carry(a *agent, request *http.Request) (*http.Response, error)
 	a.calls.Add(1)
 	for _, hook := range hooks {
 		hook(c)
+	}
+	if c.queue && strings.Contains(c.text, "DeleteMessage") {
+		r.messageDeleted.mark()
 	}
 	response, err := r.world.RoundTrip(request)
 	if *trace {
@@ -121,12 +127,14 @@ func describe(request *http.Request) (call, error) {
 		request.Body, c.body = io.NopCloser(bytes.NewReader(body)), string(body)
 	}
 	switch {
+	case request.Header.Get("X-Amz-Target") != "": // SQS changes no pool.
+		c.text, c.queue = request.Header.Get("X-Amz-Target")+" "+c.body, true
 	case at == "/": // AWS names the action in the body.
 		c.text = c.body
 		c.writes = !strings.HasPrefix(c.body, "Action=Describe") && !strings.HasPrefix(c.body, "Action=Get") && !strings.Contains(c.body, "DryRun=true")
-		c.ends = c.writes && strings.HasPrefix(c.body, "Action=Terminate")
+		c.ends = c.writes && (strings.HasPrefix(c.body, "Action=Terminate") || strings.HasPrefix(c.body, "Action=CompleteLifecycleAction"))
 	case c.cloud:
-		c.ends = strings.HasSuffix(at, "/deleteInstances")
+		c.ends = strings.HasSuffix(at, "/deleteInstances") || strings.HasSuffix(at, "/recreateInstances")
 		c.writes = c.ends || strings.HasSuffix(at, "/resize")
 	default:
 		c.writes = request.Method != http.MethodGet && strings.HasPrefix(at, "/v1/node/")

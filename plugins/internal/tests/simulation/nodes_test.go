@@ -19,7 +19,7 @@ func (r *run) changeImage(p *pool, node cloudtest.NodeConfig) (end func()) {
 	p.setNode(node)
 	return func() {
 		r.note("new machines of %s join as usual", p.name)
-		p.setNode(healthy)
+		p.setNode(p.node)
 	}
 }
 

@@ -88,7 +88,10 @@ func (r *run) resizePool() {
 	if p.resize == nil {
 		return
 	}
-	size := r.between(0, r.mostDemand)
+	r.resize(p, r.between(0, r.mostDemand))
+}
+
+func (r *run) resize(p *pool, size int) {
 	r.note("the operator resizes %s from %d to %d", p.name, p.size(), size)
 	r.harm.resized.mark()
 	r.changeSize(p, func() { p.resize(size) })
@@ -131,7 +134,7 @@ func (r *run) editPolicy() {
 	p := r.anyPool()
 	g, key := p.group, p.key
 	line, listed := g.policy.Target[key]
-	if !listed || p.unlisted.within(0) {
+	if !listed || p.unlisted.within(0) || p.capped.within(0) {
 		return
 	}
 	if r.schedule.inFocus {
@@ -145,6 +148,7 @@ func (r *run) editPolicy() {
 		r.edit(g, func(target keys) { target["node_selector_strategy"] = pick(r, "least_busy", "newest_create_index") })
 	case 3:
 		p.key += "_renamed"
+		p.renamed.mark()
 		r.edit(g, func(target keys) {
 			delete(target, key)
 			target[p.key] = line

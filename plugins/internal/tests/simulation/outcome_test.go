@@ -72,6 +72,9 @@ func (r *run) whyNotAtRest() string {
 		}
 	}
 	all := r.machines()
+	if name := r.stillDue(all); name != "" {
+		return name + " has yet to be replaced"
+	}
 	working, requested, demand := all.working(), all.requested(r.pools()...), r.wanted()
 	if working != requested || working < demand || working > demand+rounding && !r.cannotShedWeights() && !r.noVictimKeepsTheBalance(all) {
 		return fmt.Sprintf("%d work and %d are requested, for a demand of %d", working, requested, demand)

@@ -41,6 +41,8 @@ type pool struct {
 	types                               []string
 	owns                                func(cloudtest.Machine) bool
 	weighted, rebalances, splitsMarkets bool
+	// hooked and replacesAtRisk are set for Auto Scaling groups only.
+	hooked, replacesAtRisk bool
 	// spot and fillsOneZone are set for MIGs only.
 	spot, fillsOneZone bool
 	deleted            atomic.Bool
@@ -56,6 +58,9 @@ type pool struct {
 	preempt  func(cloudtest.Machine)
 	// setNode is nil if the pool's machines cannot be made to fail to join.
 	setNode func(cloudtest.NodeConfig)
+	// publish gives it a new template, and node is what a sound one makes of a machine.
+	publish func(cloudtest.NodeConfig)
+	node    cloudtest.NodeConfig
 
 	// The fake behind it, if it is of that kind.
 	mig   *fakegce.MIG
@@ -63,6 +68,7 @@ type pool struct {
 	fleet *fakeaws.Fleet
 
 	poolAccount
+	imageAccount
 }
 
 func (p *pool) line(priority int) string { return fmt.Sprintf("priority=%d %s", priority, p.keys) }
@@ -99,14 +105,15 @@ func weight(m cloudtest.Machine) int {
 }
 
 func (r *run) addPool(k kind, index, size int) *pool {
-	p := &pool{kind: k, name: fmt.Sprint(k, index), key: fmt.Sprint("pool_", k, index)}
+	p := &pool{kind: k, name: fmt.Sprint(k, index), key: fmt.Sprint("pool_", k, index), node: healthy}
 	map[kind]func(p *pool, index, size int){mig: r.addMIG, instant: r.addInstantFleets, maintain: r.addMaintainFleet, asg: r.addASG}[k](p, index, size)
 	return p
 }
 
 func (r *run) addMIG(p *pool, index, size int) {
+	p.node.DrainOnShutdown = pick(r, 0, 0, 25*time.Second)
 	config := fakegce.MIGConfig{
-		Project: "acme", Name: p.name, Size: size, Node: healthy, PageSize: pick(r, 0, r.mostDemand/2), Verify: r.maybe(r.seconds(1, 10)),
+		Project: "acme", Name: p.name, Size: size, Node: p.node, PageSize: pick(r, 0, r.mostDemand/2), Verify: r.maybe(r.seconds(1, 10)),
 		Template: fakegce.InstanceTemplate{MachineType: "n2d-standard-4", Spot: r.oneIn(2) && !r.oneMarket},
 	}
 	p.zones, p.keys = gceZones, "region="+gceRegion
@@ -131,6 +138,7 @@ func (r *run) addMIG(p *pool, index, size int) {
 	compute := fakegce.In(r.world)
 	p.mig = compute.AddMIG(config)
 	p.size, p.resize, p.remove, p.setNode = p.mig.TargetSize, p.mig.Resize, p.mig.Remove, p.mig.SetNode
+	p.publish = func(node cloudtest.NodeConfig) { p.mig.SetTemplate(config.Template, node) }
 	p.owns = func(m cloudtest.Machine) bool { return m.Group == p.name }
 	p.setStock = func(zone string, left int) { compute.SetStock(zone, "n2d-standard-4", config.Template.Spot, left) }
 	p.setQuota = func(machines int) { compute.SetQuota(gceRegion, "N2D_CPUS", 4*machines) }
@@ -173,10 +181,11 @@ func (r *run) addInstantFleets(p *pool, index, _ int) {
 		subnets = append(subnets, "subnet-"+p.name+zone)
 		fakeaws.In(r.world).AddSubnet("subnet-"+p.name+zone, zone)
 	}
-	p.setNode = func(node cloudtest.NodeConfig) {
+	p.publish = func(node cloudtest.NodeConfig) {
 		fakeaws.In(r.world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: p.name, Node: node})
 	}
-	p.setNode(healthy)
+	p.setNode = func(node cloudtest.NodeConfig) { r.publish(p, node) }
+	p.publish(healthy)
 	p.keys = fmt.Sprintf("launch_template_name=%s launch_template_version=$Latest instance_types=%s subnet_ids=%s capacity_type=%s",
 		p.name, strings.Join(p.types, ","), strings.Join(subnets, ","), market)
 }
@@ -184,6 +193,7 @@ func (r *run) addInstantFleets(p *pool, index, _ int) {
 func (r *run) addMaintainFleet(p *pool, index, size int) {
 	_, market := r.onEC2(p, index)
 	config := fakeaws.FleetConfig{Target: size, Market: market, Node: healthy, NoTermination: r.oneIn(2), Rebalance: r.keepsFlagged}
+	config.TemplateVersion = pick(r, "", "$Latest", "$Default")
 	if r.keepsFlagged {
 		config.Market = fakeaws.Spot
 	}
@@ -195,6 +205,7 @@ func (r *run) addMaintainFleet(p *pool, index, size int) {
 	r.note("%+v", config)
 	p.fleet = fakeaws.In(r.world).AddFleet(config)
 	p.keys, p.size, p.resize, p.remove = "fleet_id="+p.fleet.ID(), p.fleet.Target, p.fleet.SetTarget, p.fleet.Forget
+	p.publish = func(node cloudtest.NodeConfig) { p.fleet.PublishVersion(node) }
 }
 
 func (r *run) addASG(p *pool, index, size int) {
@@ -213,10 +224,19 @@ func (r *run) addASG(p *pool, index, size int) {
 		config.OnDemandBase, config.OnDemandPercent = r.between(0, 2), pick(r, 25, 50)
 		p.splitsMarkets = true
 	}
+	config.TemplateVersion = pick(r, "", "$Latest", "$Default")
+	config.CapacityRebalance = market == fakeaws.Spot && r.oneIn(4)
+	if p.hooked, p.replacesAtRisk = r.hooks, config.CapacityRebalance; p.hooked {
+		config.Hook = fakeaws.ASGHook{Name: hookName, HeartbeatTimeout: hookTimeout, Direct: r.oneIn(2)}
+	}
 	p.rebalances = len(p.zones) > 1 && config.Suspended == nil || p.splitsMarkets
 	r.note("%+v", config)
 	p.asg = fakeaws.In(r.world).AddASG(config)
 	p.keys, p.size, p.resize, p.remove, p.setNode = "aws_asg_name="+p.name, p.asg.Desired, p.asg.SetDesired, p.asg.Remove, p.asg.SetNode
+	p.publish = func(node cloudtest.NodeConfig) { p.asg.PublishVersion(node) }
+	if p.hooked {
+		p.keys += " lifecycle_hook=" + hookName
+	}
 }
 
 // statedWeight is 0 in a pool that has no weights.
@@ -237,6 +257,7 @@ func (r *run) setBehaviors() (fakegce.Behavior, fakeaws.Behavior) {
 		InvalidDeleteFailsOperation: flip(), SkippedDeletesLowerSize: flip(), ReplacementDeleteKeepsSize: r.oneIn(4),
 		RepeatGetsNewOperation: flip(), RandomVictims: flip(), PinnedSlots: flip(), NoRebalanceIntoDryZone: flip(),
 		BlindPlacement: flip(), RepairDelay: r.maybe(r.seconds(0, 10)), DeadVMsUnstable: flip(), StableLag: r.maybe(r.seconds(0, 10)),
+		SilentNotice: flip(),
 	}
 	aws := fakeaws.Behavior{
 		PageSize: pick(r, 0, 0, r.mostDemand*3/4), ListLag: r.maybe(r.seconds(0, 45)), Fillers: fakeaws.FillerOrder(r.random.IntN(4)), EchoZone: flip(),

@@ -15,6 +15,16 @@ type watch struct {
 	// minuteBegan and mostMachines go with the agents' counts of calls.
 	minuteBegan  time.Time
 	mostMachines int
+
+	// These are by machine ID. undrained is since when a doomed one could have been
+	// drained, and replaced has those that are being drained for a cause.
+	undrained map[string]time.Time
+	replaced  map[string]bool
+	outages   map[string]*outage
+}
+
+func newWatch() watch {
+	return watch{undrained: map[string]time.Time{}, replaced: map[string]bool{}, outages: map[string]*outage{}}
 }
 
 // checkRules runs every second, and after every write.
@@ -23,8 +33,11 @@ func (r *run) checkRules() {
 	defer r.mu.Unlock()
 	all := r.machines()
 	r.checkWork(all)
+	r.checkWarned(all)
+	r.followOutages(all)
 	r.checkCallRate(all)
 	for _, g := range r.groups {
+		r.checkReplacements(g, all)
 		r.checkLaunches(g, all)
 	}
 }
@@ -34,11 +47,12 @@ func (r *run) checkWrite(a *agent, c call) (answered func()) {
 	if r.dryRun {
 		r.broke("a dry run made a write: %.100s", c.text)
 	}
-	if c.ends {
-		r.harm.noteEnding(c)
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if c.ends {
+		r.checkEnding(c)
+		r.harm.noteEnding(c)
+	}
 	r.checkWriter(a)
 	if !c.cloud {
 		return func() {}

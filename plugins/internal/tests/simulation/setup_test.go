@@ -55,6 +55,12 @@ type layout struct {
 	// noDrainDeadline leaves node_drain_deadline unset.
 	noDrainDeadline bool
 
+	// These are in a share of all runs: interruption_queue, lifecycle_hook,
+	// replace_outdated and node_down_timeout.
+	hasQueue, hooks, replacesOutdated, endsDead bool
+	budget                                      string
+	downTimeout                                 time.Duration
+
 	// undisturbed plays the focus before any other disruption.
 	undisturbed bool
 
@@ -72,6 +78,7 @@ type group struct {
 	pools  []*pool
 	policy virtual.Policy
 	groupAccount
+	rolloutAccount
 }
 
 func (r *run) pools() (pools []*pool) {
@@ -107,6 +114,10 @@ func (r *run) setUp() {
 		r.stateDir = r.TempDir()
 		block = keys{"state_dir": r.stateDir}
 	}
+	r.chooseReplacing()
+	if r.hasQueue || r.oneIn(5) {
+		r.addQueue(block)
+	}
 	first := r.startAgent(block)
 	r.note("built around %s: Nomad %s %v %+v", focusOf(r.seed).name, version, block, delays)
 	gce, aws := r.setBehaviors()
@@ -130,6 +141,7 @@ func (r *run) setUp() {
 	r.want(max(1, r.machines().working()))
 	r.addChecks()
 	r.openAccounts()
+	r.followReclaims()
 	r.runPolicies(first)
 }
 
@@ -152,6 +164,8 @@ func (r *run) addGroup(name string, pools int) {
 			"fallback_delay":           pick(r, "0s", "0s", "30s"),
 		},
 	}}
+	g.due = map[string]dueMachine{}
+	r.setReplacingKeys(g.policy.Target)
 	if r.oneIn(4) && !r.noDrainDeadline {
 		g.policy.Target["node_drain_deadline"] = "1m"
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
@@ -74,20 +75,25 @@ type run struct {
 	log     *virtual.Log
 	// stateDir is empty if the ledger is in Nomad.
 	stateDir string
-	groups   []*group
+	// queue is nil if the plugins have none.
+	queue   *fakeaws.Queue
+	notices notices
+	groups  []*group
 	// untouchable are the nodes that must never be drained or lose their machine.
 	untouchable []fakenomad.Node
 	demand      atomic.Int64
 	schedule    schedule
 	harm        *harm
+	began       time.Time
 	took        time.Duration
 
-	// callFaults, nomadFaults and refusals are those in force. An agent that is
-	// down counts as a call fault.
-	callFaults, nomadFaults, refusals period
+	// These are the faults in force. An agent that is down counts as a call fault.
+	callFaults, nomadFaults, queueFaults, refusals period
 	// ledgerChanged is when the ledger was last lost or altered behind the agents' backs.
 	ledgerChanged moment
 	policyEdited  moment
+	// queueReaderDied is when an agent last died with a message that it had only just deleted.
+	agentDied, queueReaderDied, messageDeleted moment
 
 	// mu guards agents, watch, and what the checks remember in groups and pools.
 	mu     sync.Mutex
@@ -105,14 +111,13 @@ func play(t *testing.T, seed uint64) *run {
 	// The plugins find the agent's own node through the environment.
 	t.Setenv("NOMAD_ALLOC_ID", "")
 	synctest.Test(t, func(t *testing.T) {
-		r.T = t
-		start := time.Now()
+		r.T, r.began, r.watch = t, time.Now(), newWatch()
 		r.setUp()
 		defer r.finish()
 		r.disrupt()
 		r.awaitRest()
 		r.checkLog()
-		r.took = time.Since(start)
+		r.took = time.Since(r.began)
 	})
 	return r
 }

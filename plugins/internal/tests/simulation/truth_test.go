@@ -25,6 +25,10 @@ func (m machine) ourDrain() bool {
 	return !m.node.Eligible && m.node.LastDrain != nil && m.node.LastDrain.Meta[drainMark] != ""
 }
 
+func drainedItself(n fakenomad.Node) bool {
+	return n.LastDrain != nil && n.LastDrain.Meta["message"] == "shutting down"
+}
+
 // drainMark is a key that the metadata of the plugins' drains has.
 const drainMark = "capacity_format"
 

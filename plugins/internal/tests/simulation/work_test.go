@@ -27,6 +27,8 @@ type harm struct {
 	// reclaimed is when the cloud took each machine, by name, of its own accord.
 	reclaimed map[string]time.Time
 	endings   []sentCall
+	// expired has the IDs of the machines that node_down_timeout rightly ends.
+	expired []string
 }
 
 type sentCall struct {
@@ -59,6 +61,9 @@ func (h *harm) Errorf(format string, args ...any) {
 func (h *harm) unavoidable(message string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if slices.ContainsFunc(h.expired, func(id string) bool { return strings.Contains(message, "("+id+",") }) {
+		return true
+	}
 	for name, at := range h.returned {
 		if !strings.Contains(message, name) {
 			continue
@@ -103,11 +108,29 @@ func (h *harm) endedAsReclaimed() bool {
 
 // reclaim ends a machine through no fault of the plugins.
 func (h *harm) reclaim(m machine) {
-	h.mu.Lock()
-	h.reclaimed[m.name()] = time.Now()
-	h.mu.Unlock()
-	m.pool.reclaimed.mark()
+	h.noteReclaim(m)
 	m.pool.preempt(m.Machine)
+}
+
+func (h *harm) noteReclaim(m machine) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.reclaimed[m.name()] = time.Now()
+	m.pool.reclaimed.mark()
+}
+
+// expire lets the machine be ended with whatever work it has, as the policy asks.
+func (h *harm) expire(m machine) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.expired = append(h.expired, m.ID)
+}
+
+// wasEnded reports whether a call has been sent to end the machine.
+func (h *harm) wasEnded(m machine) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.endings, func(c sentCall) bool { return c.sentAt.After(m.Started) && c.names(m) })
 }
 
 func (h *harm) noteEnding(c call) {
@@ -143,7 +166,7 @@ func (h *harm) watch(ids []string) {
 func (r *run) checkWork(all machines) {
 	for _, n := range r.untouchable {
 		// A cloud or an operator may end the agent's machine, and then its node is of no concern.
-		if now, ok := r.nomad.Node(n.ID); ok && (now.LastDrain != nil || !now.Eligible) {
+		if now, ok := r.nomad.Node(n.ID); ok && (now.LastDrain != nil || !now.Eligible) && !drainedItself(now) {
 			r.broke("node %s was touched, and is the agent's own or of no pool", n.ID)
 		}
 	}
@@ -155,7 +178,9 @@ func (r *run) checkWork(all machines) {
 		}
 	}
 	for _, p := range r.pools() {
-		if p.kind == asg {
+		if p.hooked {
+			r.checkHook(p, all)
+		} else if p.kind == asg {
 			r.checkRebalancing(p, all)
 		}
 	}
@@ -170,7 +195,7 @@ func (r *run) checkRebalancing(p *pool, all machines) {
 		return
 	}
 	for _, instance := range p.asg.Instances() {
-		if m := (machine{Machine: cloudtest.Machine{ID: instance.ID}}); strings.HasPrefix(instance.State, "Terminating") && working.has(m) {
+		if m := (machine{Machine: cloudtest.Machine{ID: instance.ID}}); strings.HasPrefix(instance.State, "Terminating") && working.has(m) && !r.endedByCloud(machine{Machine: m.Machine, pool: p}) {
 			r.broke("AWS ended %s, which had work, to even out the zones or markets of %s", instance.ID, p.name)
 		}
 	}
