@@ -9,7 +9,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 GOLANGCI_LINT ?= golangci-lint
 SEED ?= 1
 RUNS ?= 10000
-BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./plugins/internal/tests/bench
+BENCHMARKS ?= ./plugins/internal/tests/outages ./plugins/internal/tests/soak ./plugins/internal/tests/bench ./plugins/internal/tests/e2e
 
 STORIES := plugins/internal/tests/scenario
 PROVIDER := examples/provider

@@ -107,11 +107,12 @@ func (c *Cluster) nodes(ctx context.Context, policy *Policy, stubs, all []*api.N
 func nodeOf(stub *api.NodeListStub, d *detail, policy *Policy) inventory.Node {
 	n := inventory.Node{
 		ID: stub.ID, Name: stub.Name, Identity: d.identity, Created: stub.CreateIndex, Version: stub.ModifyIndex,
-		InPool:   policy.pool.IsPoolMember(stub) && !d.elsewhere,
-		Ready:    stub.Status == api.NodeStatusReady,
-		Down:     stub.Status == api.NodeStatusDown,
-		Eligible: stub.SchedulingEligibility == api.NodeSchedulingEligible,
-		Cordoned: d.cordoned, Draining: stub.Drain, DrainDeadline: d.drainDeadline,
+		InPool:       policy.pool.IsPoolMember(stub) && !d.elsewhere,
+		Ready:        stub.Status == api.NodeStatusReady,
+		Down:         stub.Status == api.NodeStatusDown,
+		Disconnected: stub.Status == api.NodeStatusDisconnected,
+		Eligible:     stub.SchedulingEligibility == api.NodeSchedulingEligible,
+		Cordoned:     d.cordoned, Draining: stub.Drain, DrainDeadline: d.drainDeadline,
 		Keep: d.keep, Drivers: d.drivers, Registered: d.registered,
 	}
 	if drain := stub.LastDrain; drain != nil && !d.markVoid {

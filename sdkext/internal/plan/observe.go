@@ -42,6 +42,7 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 		g.note(now, report)
 	}
 
+	g.replacements.FollowUsability(now)
 	g.goal.FollowUsability(now, usability)
 	if len(resized) > 0 {
 		g.goal.Adopt(now, resized, !g.started)

@@ -53,10 +53,11 @@ func (p replacer) nextStep(now time.Time, allowed int) *action {
 			return p.nextReturn(now, candidates, allowed)
 		}
 		from, cause, some := due[0].Pool, due[0].Due, due[:min(len(due), allowed)]
-		if l := placement.Ahead(now, s, cause, some); l != nil && (!r.Uneven(from) || !from.Recreates) {
+		inPlace := r.Uneven(from) && from.Tally().Count() <= from.Max
+		if l := placement.Ahead(now, s, cause, some); l != nil && !inPlace {
 			return &action{pool: l.Pool, do: func() { p.launchAhead(cause, due, l) }}
 		}
-		if r.Uneven(from) && from.Recreates && !s.Access(from).Refused || placement.Full(s, from, due[0].Weight) {
+		if inPlace && !s.Access(from).Refused || placement.Full(s, from, due[0].Weight) {
 			return &action{nomad: true, do: func() { p.drainFirst(now, cause, due, len(some)) }}
 		}
 		passed = append(passed, from)
@@ -102,7 +103,7 @@ func (p replacer) drainPredecessors(now time.Time, units int) {
 	step := p.replacements.Step
 	candidates := p.candidates(now)
 	if from := p.inventory.PoolByID(step.Pool); from != nil || step.Cause != inventory.Return {
-		candidates = replacement.Of(candidates, from, step.Cause)
+		candidates = replacement.Weighing(replacement.Of(candidates, from, step.Cause), step.Weight)
 	}
 	ranked := p.ranked(step.Cause, candidates)
 	if p.rankFailure != "" {
@@ -110,7 +111,7 @@ func (p replacer) drainPredecessors(now time.Time, units int) {
 	}
 	victims := placement.Victims(p.situation(now), ranked, units)
 	if len(victims) == 0 {
-		p.replacements.Abandon(len(ranked) > 0)
+		p.replacements.Abandon(now, candidates)
 		return
 	}
 	if services, ok := p.servicesOn(victims); ok {

@@ -3,6 +3,7 @@ package asg
 import (
 	"context"
 	"slices"
+	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -27,7 +28,7 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 	if p.keepProtected && g.protectsNew() && !p.protection.held {
 		risks = append(risks, "the group protects every new instance and scale_in_protection is true, so none will be scaled in")
 	}
-	findings := aws.Risks(slices.DeleteFunc(risks, func(risk string) bool { return risk == "" })...)
+	findings := aws.Risks(slices.DeleteFunc(risks, func(risk string) bool { return risk == "" || strings.HasPrefix(risk, "lifecycle_hook:") })...)
 	if p.postponer != nil {
 		findings = append(findings, p.postponer.check(ctx)...)
 	}

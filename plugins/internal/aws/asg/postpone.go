@@ -36,10 +36,11 @@ type postponer struct {
 	client      *autoscaling.Client
 	group, hook string
 
-	mu            sync.Mutex
-	timeout       time.Duration
-	timeoutReadAt time.Time
-	beatAt        map[string]time.Time
+	mu         sync.Mutex
+	timeout    time.Duration
+	hookReadAt time.Time
+	mistake    string
+	beatAt     map[string]time.Time
 	// released have been let go, though another hook may keep them waiting.
 	released map[string]bool
 }
@@ -64,7 +65,7 @@ func (p *postponer) Postpone(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	p.followTimeout(ctx)
+	p.followHook(ctx, timeoutInterval)
 	var refused refusal.List
 	for _, id := range p.due(ids) {
 		sent := time.Now()
@@ -92,9 +93,21 @@ func (p *postponer) due(ids []string) []string {
 	return due
 }
 
-func (p *postponer) followTimeout(ctx context.Context) {
+// warnings names a hook that is not there. AWS would answer each heartbeat as if
+// the instance no longer waited, while the real hook timed out under its work.
+func (p *postponer) warnings(ctx context.Context) []string {
+	p.followHook(ctx, hookInterval)
 	p.mu.Lock()
-	fresh := time.Since(p.timeoutReadAt) < timeoutInterval
+	defer p.mu.Unlock()
+	if p.mistake == "" {
+		return nil
+	}
+	return []string{p.mistake}
+}
+
+func (p *postponer) followHook(ctx context.Context, interval time.Duration) {
+	p.mu.Lock()
+	fresh := time.Since(p.hookReadAt) < interval
 	p.mu.Unlock()
 	if fresh {
 		return
@@ -105,10 +118,10 @@ func (p *postponer) followTimeout(ctx context.Context) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timeoutReadAt = time.Now()
+	p.hookReadAt = time.Now()
 	// After a failure the last answer stands.
 	if err == nil {
-		p.timeout = time.Duration(awssdk.ToInt32(hook.HeartbeatTimeout)) * time.Second
+		p.timeout, p.mistake = time.Duration(awssdk.ToInt32(hook.HeartbeatTimeout))*time.Second, p.mistakeIn(hook)
 	}
 }
 
@@ -151,19 +164,26 @@ func (p *postponer) LetGo(ctx context.Context, removal provider.Removal) error {
 	return asError(refused)
 }
 
-func (p *postponer) check(ctx context.Context) []provider.Finding {
-	var mistake string
-	switch hook, err := p.describe(ctx); {
-	case err != nil:
-		return aws.Unchecked("lifecycle_hook", err)
+func (p *postponer) mistakeIn(hook types.LifecycleHook) string {
+	switch {
 	case hook.LifecycleHookName == nil:
-		mistake = fmt.Sprintf("the group has no hook %q", p.hook)
+		return fmt.Sprintf("lifecycle_hook: the group has no hook %q", p.hook)
 	case awssdk.ToString(hook.LifecycleTransition) != terminateTransition:
-		mistake = fmt.Sprintf("%q is not a termination hook", p.hook)
+		return fmt.Sprintf("lifecycle_hook: %q is not a termination hook", p.hook)
 	default:
-		return aws.Risks("not checked: the permissions to send heartbeats and to complete lifecycle actions")
+		return ""
 	}
-	return []provider.Finding{{Fatal: true, Message: "lifecycle_hook: " + mistake}}
+}
+
+func (p *postponer) check(ctx context.Context) []provider.Finding {
+	hook, err := p.describe(ctx)
+	if err != nil {
+		return aws.Unchecked("lifecycle_hook", err)
+	}
+	if mistake := p.mistakeIn(hook); mistake != "" {
+		return []provider.Finding{{Fatal: true, Message: mistake}}
+	}
+	return aws.Risks("not checked: the permissions to send heartbeats and to complete lifecycle actions")
 }
 
 func noAction(err error) bool {

@@ -186,3 +186,10 @@ func TestCapacityRebalancingReplacesAWarnedInstance(t *testing.T) {
 		})
 	}
 }
+
+func TestAHookThatTheGroupLacksIsAWarning(t *testing.T) {
+	withGroup(t, fakeaws.ASGConfig{Desired: 1, Hook: fakeaws.ASGHook{Name: "drains", HeartbeatTimeout: time.Minute}}, func(t *testing.T, f *fixture) {
+		f.useHook()
+		assert.Contains(t, f.observe().Warnings, `lifecycle_hook: the group has no hook "drain"`)
+	})
+}

@@ -28,6 +28,7 @@ type hookedPool struct {
 func (p *pool) markWaiting(ctx context.Context, seen *provider.Observation, g group, base refusal.Offering) {
 	returning := group{leaving: p.returning(ctx, g)}
 	seen.Members = append(seen.Members, returning.members(base, func(instance) bool { return false })...)
+	seen.Warnings = append(seen.Warnings, p.postponer.warnings(ctx)...)
 	if p.warmPool.denied {
 		seen.Warnings = append(seen.Warnings, "without autoscaling:DescribeWarmPool, instances that return to the warm pool are not drained")
 	}

@@ -61,6 +61,10 @@ func (p *pool) preempted(l life, group *compute.InstanceGroupManager, instance *
 	if t == nil || t.offering.Market != refusal.Spot || !l.askedAt.IsZero() || !oneOf(instance.TargetStatus, "", "RUNNING") {
 		return false
 	}
+	// An interrupted VM is deleted once it is empty, and that can delete a stateful slot's disks.
+	if stateful(group) || hasDisks(instance.PreservedStateFromConfig) {
+		return false
+	}
 	switch instance.CurrentAction {
 	case "NONE":
 		// Where nothing is repaired, a VM that we find dead may have been so for days.

@@ -190,3 +190,11 @@ func TestRecreatingABusyVMIsHarm(t *testing.T) {
 		assert.Contains(t, fmt.Sprint(reported), "killed undrained by recreateInstances")
 	})
 }
+
+func TestAPreemptedStatefulSlotIsLeftToItsGroup(t *testing.T) {
+	withDelays(t, slow, fakegce.MIGConfig{Size: 1, Template: spot, Stateful: true}, func(f *fixture) {
+		f.observe()
+		f.mig.PreemptWithNotice(f.firstName())
+		assert.False(f, f.first().Interrupted)
+	})
+}

@@ -93,3 +93,32 @@ func TestNodesThatWentDownTogetherAreKeptUntilTheyReturn(t *testing.T) {
 		})
 	}
 }
+
+func TestOneDownNodeAmongDisconnectedOnesIsKept(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 4})
+		nodes := s.nomad.Nodes()
+		for _, n := range nodes[1:] {
+			s.nomad.Place(n.ID, cloudtest.Alloc{LostAfter: 2 * time.Hour})
+		}
+		s.run(zonal(endingDeadNodes))
+		for _, n := range nodes {
+			s.nomad.Partition(n.ID)
+		}
+		s.wait(time.Hour)
+		assert.True(s, s.alive(nodes[0]))
+	})
+}
+
+func TestAShortTimeoutWaitsForTheRestOfAPartition(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 3})
+		nodes := s.nomad.Nodes()
+		s.run(zonal(keys{"node_down_timeout": "1m"}))
+		s.nomad.Partition(nodes[0].ID)
+		s.wait(2 * time.Minute)
+		s.nomad.Partition(nodes[1].ID)
+		s.wait(10 * time.Minute)
+		assert.True(s, s.alive(nodes[0]))
+	})
+}

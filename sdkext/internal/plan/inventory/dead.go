@@ -28,17 +28,17 @@ func (d *Dead) Follow(now time.Time, v *Inventory) {
 	if d.Timeout == 0 || !v.Nomad.Readable {
 		return
 	}
-	since, news := map[*Member]time.Time{}, false
+	since := map[*Member]time.Time{}
 	for m := range v.Members {
 		if m.node.live {
 			delete(d.partitioned, m.MachineID)
 		} else if m.node.down != nil && m.State == provider.Running && !m.node.booting(now, v) {
 			if since[m] = d.since[m]; since[m].IsZero() {
-				since[m], news = now, true
+				since[m] = now
 			}
 		}
 	}
-	if d.since = since; news {
+	if d.since = since; len(since) > 0 {
 		d.findPartitions(now, v)
 	}
 	if len(d.partitioned) > 0 && !slices.ContainsFunc(v.Pools, func(p *Pool) bool { return !p.Readable() }) {
@@ -65,14 +65,21 @@ func (d *Dead) findPartitions(now time.Time, v *Inventory) {
 			}
 		}
 	}
+	// A disconnect window puts off the time at which a node of the same partition is down.
+	cutOff := map[string]int{}
 	for m := range v.Members {
-		if m.Node != nil && m.Node.Created <= wentDownAt && !m.Departing() {
-			all[wholeGroup]++
-			all[m.Offering.Zone]++
+		for _, place := range []string{wholeGroup, m.Offering.Zone} {
+			switch {
+			case m.Departing():
+			case m.Node != nil && m.Node.Created <= wentDownAt:
+				all[place]++
+			case m.node.disconnected || d.partitioned[m.MachineID] && now.Sub(d.since[m]) > together:
+				cutOff[place]++
+			}
 		}
 	}
 	for place, members := range down {
-		if len(members) < 2 || len(members) <= all[place] {
+		if lost := len(members) + cutOff[place]; lost < 2 || lost <= all[place] {
 			continue
 		}
 		for _, m := range members {
@@ -97,7 +104,7 @@ func (d *Dead) Expired(now time.Time, p *Pool) (members []*Member) {
 	for _, m := range p.Members {
 		since, down := d.since[m]
 		// Those that go down with it may not have been found yet.
-		if down && now.Sub(since) >= max(d.Timeout, downGrace) && !d.partitioned[m.MachineID] && m.Standing() != Gone &&
+		if down && now.Sub(since) >= max(d.Timeout, together) && !d.partitioned[m.MachineID] && m.Standing() != Gone &&
 			m.node.down != nil && !m.node.live && !m.Keep && !m.node.down.Keep && !m.node.down.RunsAgent {
 			members = append(members, m)
 		}

@@ -51,7 +51,7 @@ func (v *Inventory) MatchNodes(now time.Time) {
 }
 
 func (m *Member) match(nodes []*Node) {
-	m.Node, m.node.down = nil, nil
+	m.Node, m.node.down, m.node.disconnected = nil, nil, false
 	live := 0
 	for _, n := range nodes {
 		m.Claimed, m.nodeMarket = true, cmp.Or(n.Market, m.nodeMarket)
@@ -63,6 +63,7 @@ func (m *Member) match(nodes []*Node) {
 			continue
 		}
 		live++
+		m.node.disconnected = m.node.disconnected || n.Disconnected
 		if n.Ready && n.InPool {
 			m.Node = n
 		}

@@ -14,9 +14,9 @@ type Node struct {
 	// InPool is set if the policy's node_class, datacenter and node_pool match.
 	InPool bool
 	// Ready and Down are both unset for a node that initializes or is disconnected.
-	Ready, Down bool
-	Eligible    bool
-	Draining    bool
+	Ready, Down, Disconnected bool
+	Eligible                  bool
+	Draining                  bool
 	// Cordoned is set if the node shows that someone has made it ineligible at
 	// some time, as opposed to having started out so.
 	Cordoned bool

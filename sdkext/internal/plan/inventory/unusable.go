@@ -34,6 +34,7 @@ var unusableMessages = map[Unusable]string{
 type nodeHistory struct {
 	// live is set while it has one that is not down, and seenLive once it has had.
 	live, seenLive bool
+	disconnected   bool
 	seenEligible   bool
 	downSince      time.Time
 	// down is the newest of its nodes that are down, or nil.

@@ -1,10 +1,12 @@
 package removal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 // DrainDoomed begins to drain the machines that the cloud is about to end. No
@@ -78,4 +80,23 @@ func Replacing(rs *Removals) (machines int) {
 		}
 	}
 	return machines
+}
+
+// cameBack reports whether a machine that we drained for the cloud is in service
+// again, as from a warm pool. Its node would stay ineligible for good.
+func cameBack(now time.Time, m *inventory.Member, mark inventory.Mark) bool {
+	// One that is drained in place, ahead of the cloud, has yet to leave.
+	atHook := mark.Terms != nil && mark.Terms.Replaced == inventory.EndedByCloud && !mark.Terms.InPlace
+	return atHook && !mark.Keep && mark.MachineID == m.MachineID &&
+		m.State == provider.Running && !m.AwaitsDrain && now.Sub(mark.At) > inventory.StaleWindow
+}
+
+// resumeReused follows such nodes again, to put them back to work.
+func resumeReused(now time.Time, rs *Removals) {
+	for m := range rs.inventory.Members {
+		if n := m.Node; n != nil && n.Mark != nil && !n.Eligible && cameBack(now, m, *n.Mark) &&
+			!slices.ContainsFunc(rs.list, func(r *removal) bool { return r.nodeID == n.ID }) {
+			rs.list = append(rs.list, resumed(now, rs, *n))
+		}
+	}
 }

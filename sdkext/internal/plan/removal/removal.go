@@ -160,6 +160,8 @@ func (r *removal) follow(now time.Time, nodes *nodesByMachine, othersDraining bo
 		return r.giveUp(releasing, anotherNode)
 	case r.drain.terms.Replaced == inventory.Interrupted && m.Notice != provider.Interruption && !m.AwaitsDrain && r.sentAt.IsZero():
 		return r.giveUp(releasing, "the cloud has not taken the machine back after all")
+	case cameBack(now, m, r.mark):
+		r.giveUp(releasing, "the cloud has put the machine back into service") // It was asked for, and so is in the goal.
 	case r.state >= drained && r.emptyAt == n.Version && (m.AwaitsDrain || m.Doomed()):
 		r.state, r.waitingSince = drained, now // However long it takes, it is of no more use.
 	case r.state == drained && r.emptyAt == n.Version:

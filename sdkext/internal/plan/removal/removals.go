@@ -88,6 +88,7 @@ func (rs *Removals) begin(now time.Time, victims []*inventory.Member, reason Rea
 func (rs *Removals) Follow(now time.Time) (kept int) {
 	if nomad := &rs.inventory.Nomad; nomad.Readable && !nomad.Outdated {
 		resume(now, rs)
+		resumeReused(now, rs)
 		nodes, drainingIn := indexNodes(nomad.Nodes), map[string]bool{}
 		for _, r := range rs.list {
 			drainingIn[r.mark.PoolID] = drainingIn[r.mark.PoolID] || r.state < drained

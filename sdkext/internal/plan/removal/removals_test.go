@@ -136,3 +136,21 @@ func TestAReleaseThatACrashCutShortIsFinishedThoughTheNodeIsDown(t *testing.T) {
 	s.run(inventory.PollInterval)
 	assert.True(t, n.Eligible)
 }
+
+func TestANodeThatTheCloudTookAndGaveBackIsPutToWork(t *testing.T) {
+	for name, restart := range map[string]bool{"by the same process": false, "by the next": true} {
+		s := begin(inventory.DrainTerms{})
+		s.restart(inventory.DrainTerms{})
+		n := s.Node("p1")
+		n.Eligible, n.Mark = false, &inventory.Mark{
+			PoolID: "p", MemberID: "p1", MachineID: s.Member("p1").MachineID, WasEligible: true,
+			At: s.Now.Add(-time.Hour), Terms: &inventory.DrainTerms{Replaced: inventory.EndedByCloud},
+		}
+		s.Read(0)
+		if restart {
+			s.restart(inventory.DrainTerms{})
+		}
+		s.run(time.Minute)
+		assert.True(t, s.Node("p1").Eligible, name)
+	}
+}

@@ -50,11 +50,24 @@ func (c Config) markDue(now time.Time, p *inventory.Pool) {
 	}
 	// Those that cannot be drained come last, or they would use up the excess for good.
 	slices.SortStableFunc(others, func(a, b *inventory.Member) int { return cmp.Compare(order(a), order(b)) })
+	if len(others) > 0 && len(p.Seen.Rebalances) > 0 {
+		fullestZonesFirst(others)
+	}
 	for _, m := range others {
 		if excess >= m.Weight {
 			m.Due, excess = inventory.AboveMax, excess-m.Weight
 		}
 	}
+}
+
+// fullestZonesFirst gives the only order in which an even pool lets machines go.
+func fullestZonesFirst(members []*inventory.Member) {
+	loads, loadAt := map[string]int{}, map[*inventory.Member]int{}
+	for _, m := range slices.Backward(members) {
+		loads[m.Offering.Zone] += m.Weight
+		loadAt[m] = loads[m.Offering.Zone]
+	}
+	slices.SortStableFunc(members, func(a, b *inventory.Member) int { return cmp.Compare(loadAt[b], loadAt[a]) })
 }
 
 func order(m *inventory.Member) uint64 {
@@ -83,12 +96,13 @@ func (c Config) causeOf(now time.Time, m *inventory.Member) inventory.Cause {
 }
 
 // Due gives those of the candidates that are to be replaced next, which are of
-// one pool and have one cause. skip rules out pools.
+// one pool and have one cause and weight. skip rules out pools.
 func (r *Replacements) Due(candidates []*inventory.Member, skip func(*inventory.Pool) bool) []*inventory.Member {
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(m *inventory.Member) bool { return !r.immovable[m].IsZero() })
 	for _, cause := range byUrgency {
 		for _, p := range slices.Backward(r.inventory.Pools) {
 			if due := Of(candidates, p, cause); len(due) > 0 && r.Config.replaces(cause) && !skip(p) {
-				return due
+				return Weighing(due, due[0].Weight)
 			}
 		}
 	}
@@ -100,4 +114,10 @@ func Of(candidates []*inventory.Member, p *inventory.Pool, cause inventory.Cause
 	return slices.DeleteFunc(slices.Clone(candidates), func(m *inventory.Member) bool {
 		return m.Pool != p || m.Unusable != "" || m.Due != cause && cause != inventory.Return
 	})
+}
+
+// Weighing keeps the members of a weight, or all if it is zero. The units of one
+// large machine would otherwise make way for many small ones, past the budget.
+func Weighing(members []*inventory.Member, weight int) []*inventory.Member {
+	return slices.DeleteFunc(members, func(m *inventory.Member) bool { return weight != 0 && m.Weight != weight })
 }

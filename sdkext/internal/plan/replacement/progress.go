@@ -2,6 +2,7 @@ package replacement
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -69,15 +70,24 @@ func (r *Replacements) Conditions(now time.Time) (conditions []event.Condition) 
 
 func (r *Replacements) whyStopped(now time.Time, anyDue bool) string {
 	switch s := r.Step; {
-	case r.Stop != nil && r.Stop.Pool != "":
+	case r.Stop != nil && r.Stop.awaitsTemplate():
 		return r.Stop.Why + "; it goes on when the pool's template or keys change"
+	case r.Stop != nil && len(r.Stop.Machines) > 0:
+		return r.Stop.Why + "; it is tried again once that machine has recovered or gone, and goal_ttl has passed"
 	case r.Stop != nil:
 		return r.Stop.Why + "; it is tried again at " + r.Stop.At.Add(r.Config.GoalTTL).UTC().Format(time.RFC3339)
 	case s != nil && s.Phase == settling && len(s.Services) > 0 && now.Sub(s.Since) > r.Config.LaunchTimeout:
 		return fmt.Sprintf("job %q, which the last step displaced, has allocations that do not run", s.Services[0].Job)
-	case s == nil && anyDue:
+	case s == nil && anyDue && r.refusal != "":
 		return r.refusal
-	default:
-		return ""
 	}
+	for m := range r.inventory.Members {
+		switch {
+		case r.Step == nil && r.Config.replaces(m.Due) && !r.immovable[m].IsZero():
+			return m.ID + " cannot make way for a replacement: its pool's minimum, zones or on-demand base would not allow it"
+		case r.Step != nil && m.Draining && m.Node == nil && slices.Contains(r.Step.Leaving, m.MachineID):
+			return "the node of " + m.ID + " went silent during its drain"
+		}
+	}
+	return ""
 }

@@ -37,7 +37,11 @@ type Step struct {
 	Since   time.Time `json:"since"`
 	// Revision is that of the replacements' pool when the step began.
 	Revision string `json:"revision,omitempty"`
-	// Drivers are those that all of the predecessors have.
+	// Weight is that of each predecessor, or zero if they may differ. Rounding is
+	// what the group had beyond its goal already, for the sake of whole machines.
+	Weight   int `json:"weight,omitempty"`
+	Rounding int `json:"rounding,omitempty"`
+	// Drivers are those that any of the predecessors has.
 	Drivers []string `json:"drivers,omitempty"`
 	// Leaving has the IDs of their machines, and Services the jobs that those ran.
 	Leaving  []string  `json:"leaving,omitempty"`
@@ -48,6 +52,8 @@ type Step struct {
 type Service struct {
 	Namespace string `json:"namespace"`
 	Job       string `json:"job"`
+	// Running is how many allocations it ran before the drain.
+	Running int `json:"running,omitempty"`
 }
 
 // Stored is what replacements keep across a restart. Its JSON is a stored format.
@@ -67,6 +73,11 @@ type Replacements struct {
 	joinedAt time.Time
 	// uneven has the pools whose balance left a step no predecessor to drain.
 	uneven map[string]bool
+	// immovable has the predecessors for which a step was launched in vain, and
+	// recent the replacements that have just joined, each with the time.
+	immovable, recent map[*inventory.Member]time.Time
+	restoredAt        time.Time
+	goal              int
 	// refusal is why the last step could not be launched, and checkedAt when the
 	// services were last asked about.
 	refusal   string
@@ -78,12 +89,15 @@ type Replacements struct {
 
 // New returns no replacements.
 func New(v *inventory.Inventory, events *event.Recorder) *Replacements {
-	return &Replacements{uneven: map[string]bool{}, inventory: v, events: events}
+	return &Replacements{
+		uneven: map[string]bool{}, immovable: map[*inventory.Member]time.Time{}, recent: map[*inventory.Member]time.Time{},
+		inventory: v, events: events,
+	}
 }
 
 // Restore takes over from an earlier process.
 func (r *Replacements) Restore(now time.Time, stored Stored) {
-	r.Stored = stored
+	r.Stored, r.restoredAt = stored, now
 	if s := r.Step; s != nil {
 		// A damaged record must not hide much of the group from the agent.
 		s.Since, s.Units = inventory.Past(now, s.Since), max(0, s.Units)
@@ -126,13 +140,18 @@ func (r *Replacements) Allowance(leaving int) int {
 func (r *Replacements) Begin(now time.Time, cause inventory.Cause, predecessors []*inventory.Member, into *inventory.Pool, units int) {
 	from := predecessors[0].Pool
 	s := &Step{Cause: cause, Pool: from.ID, Into: from.ID, Units: units, InPlace: into == nil, Phase: launching, Since: now}
+	s.Rounding = max(0, r.inventory.Tally().Joined-r.goal)
+	if cause != inventory.Return {
+		s.Weight = predecessors[0].Weight
+	}
 	if s.Revision = from.Revision(); into != nil {
 		s.Into, s.Revision, r.inventory.Ahead = into.ID, into.Revision(), units
 	}
-	s.Drivers = slices.Clone(predecessors[0].Node.Drivers)
 	for _, m := range predecessors {
-		s.Drivers = slices.DeleteFunc(s.Drivers, func(driver string) bool { return !slices.Contains(m.Node.Drivers, driver) })
+		s.Drivers = append(s.Drivers, m.Node.Drivers...)
 	}
+	slices.Sort(s.Drivers)
+	s.Drivers = slices.Compact(s.Drivers)
 	r.Step, r.rested, r.refusal, r.joinedAt = s, false, "", time.Time{}
 	r.events.Add(event.Replacing{Pool: from.Name, Reason: string(cause), Units: units, InPlace: s.InPlace})
 }
@@ -150,11 +169,23 @@ func (r *Replacements) Draining(now time.Time, predecessors []*inventory.Member,
 }
 
 // Abandon ends a step that has no predecessor to drain. Its replacements become
-// a surplus. If the pool's balance is the cause, the next steps go in place.
-func (r *Replacements) Abandon(uneven bool) {
-	r.uneven[r.Step.Pool] = uneven
+// a surplus. held are those that their pool's balance or minimum keeps. They go in
+// place from now on if they can, and are otherwise left alone.
+func (r *Replacements) Abandon(now time.Time, held []*inventory.Member) {
+	for _, m := range held {
+		switch p := m.Pool; {
+		case r.Step.Cause == inventory.Return || m.Weight > r.inventory.Ahead:
+		case p.Recreates && m.Due != inventory.AboveMax && p.Tally().Count() <= p.Max:
+			r.uneven[p.ID] = true
+		default:
+			r.immovable[m] = now
+		}
+	}
 	r.end()
 }
+
+// immovableFor is how long such a machine is left alone. Each try costs a launch and a drain.
+const immovableFor = 24 * time.Hour
 
 // Uneven reports whether launching first has proved to be of no use in the pool.
 func (r *Replacements) Uneven(p *inventory.Pool) bool { return r.uneven[p.ID] }

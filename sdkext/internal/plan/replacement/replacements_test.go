@@ -138,3 +138,44 @@ func TestTheFirstReleasesLaunchForAReturnGoesOn(t *testing.T) {
 	g.join()
 	assert.Equal(t, []int{3, 1}, []int{g.Tally().Count(), g.Ready()})
 }
+
+func TestOneOldNodeWithoutADriverDoesNotExcuseTheReplacements(t *testing.T) {
+	g := start(replacement.Config{Outdated: true})
+	g.Begin(g.Now, inventory.Outdated, []*inventory.Member{g.Member("p2"), g.Member("p1")}, g.Pools[0], 1)
+	g.Seen["p"].Size++
+	g.Add("p", "running")
+	g.join("exec")
+	assert.Zero(t, g.Ready())
+}
+
+func TestAReplacementThatStaysIneligibleStopsTheRollout(t *testing.T) {
+	g := start(replacement.Config{Outdated: true})
+	g.launch()
+	g.Join("p4")
+	g.Node("p4").Created, g.Node("p4").Drivers, g.Node("p4").Eligible = 1, []string{"docker"}, false
+	g.read(time.Second)
+	g.read(5 * time.Minute)
+	assert.Zero(t, g.Ready())
+	assert.Empty(t, g.Unfit(g.Now), "a start-up script may yet make it eligible")
+	g.read(inventorytest.LaunchTimeout - 5*time.Minute)
+	assert.Equal(t, "p4", inventorytest.IDs(g.Unfit(g.Now)))
+}
+
+func TestAStopOutlastsATemplateThatCannotBeReadAtAStart(t *testing.T) {
+	g := start(replacement.Config{Outdated: true})
+	g.Restore(g.Now, replacement.Stored{Stop: &replacement.Stop{At: g.Now, Pool: "p", Revision: g.Pools[0].Revision()}})
+	g.Seen["p"].Revision = "less the template's"
+	g.read(time.Second)
+	assert.NotNil(t, g.Stop)
+	g.read(10 * time.Minute)
+	assert.Nil(t, g.Stop)
+}
+
+func TestASurplusOfRoundingIsNoReplacement(t *testing.T) {
+	g := start(replacement.Config{Outdated: true})
+	g.goal = 2
+	g.read(0)
+	g.Begin(g.Now, inventory.Outdated, []*inventory.Member{g.Member("p1")}, g.Pools[0], 1)
+	g.read(time.Second)
+	assert.Nil(t, g.Step, "nothing was launched")
+}
