@@ -257,15 +257,30 @@ func TestAnASGOfTwoMarketsIsTrimmedInTheZoneThatItHasLost(t *testing.T) {
 
 func TestAMachineThatStaysInAZoneThatAnASGHasLostDoesNotGrowItForEver(t *testing.T) {
 	play(t, func(s *setup) {
-		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 3})
-		for _, n := range s.nomad.Nodes() {
-			s.nomad.Place(n.ID, cloudtest.Alloc{Type: "batch", RunFor: 24 * time.Hour})
-		}
+		kept := cloudtest.NodeConfig{Class: class, Meta: keys{"capacity_keep": "true"}}
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 3, Node: kept})
+		group.SetNode(batch)
 		s.run(policy)
 		peak := s.peak()
 		group.RemoveZone(fourZones[2])
 		s.wait(30 * time.Minute)
 		assert.LessOrEqual(s, peak(), 9)
+	})
+}
+
+func TestBatchWorkEndsInAZoneThatAnASGHasLost(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:3], Desired: 3})
+		for _, n := range s.nomad.Nodes() {
+			s.nomad.Place(n.ID, cloudtest.Alloc{Type: "batch", RunFor: 30 * time.Minute})
+		}
+		s.run(policy)
+		peak := s.peak()
+		group.RemoveZone(fourZones[2])
+		s.wait(30 * time.Minute)
+		s.settles(3, 10*time.Minute)
+		assert.LessOrEqual(s, peak(), 8)
+		assert.Zero(s, group.Rebalanced())
 	})
 }
 

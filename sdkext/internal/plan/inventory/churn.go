@@ -63,12 +63,14 @@ func (c *Churn) beyondSize() bool {
 }
 
 // trimmed notes that machines of the pool have been terminated. A trim that
-// leaves the zones more even is progress, and comes to an end by itself.
+// leaves the zones more even is progress, and comes to an end by itself. So do
+// those while a machine in a retired zone is being drained.
 func (c *Churn) trimmed(now time.Time) {
 	if len(c.unasked) == 0 || !c.until.IsZero() {
 		return
 	}
-	if c.pool.Seen.Surge == 0 && zoneGap(c.pool, nil) >= c.gap {
+	emptying := slices.ContainsFunc(c.pool.Members, func(m *Member) bool { return m.Draining && c.pool.Retired(m.Offering.Zone) })
+	if c.pool.Seen.Surge == 0 && !emptying && zoneGap(c.pool, nil) >= c.gap {
 		c.trims, c.lastTrim = c.trims+1, now
 	}
 	c.unasked = nil
