@@ -101,7 +101,7 @@ var mutants = []mutant{
 	},
 	{
 		"Launch a stored goal that no policy has confirmed",
-		planner + "goal/agent.go", "= stored, ahead, true", "= stored, ahead, false", staleDemand,
+		planner + "goal/agent.go", "g.Agent.unconfirmed = stored, true", "g.Agent.unconfirmed = stored, false", staleDemand,
 	},
 	{
 		"Pursue growth that the agent has stopped asking for",

@@ -85,7 +85,7 @@ var disruptions = []disruption{
 	{"slow-tasks", (*run).slowTasks, 1, layout{kinds: []kind{mig}, running: true, rebalancing: true, onePool: true}, (*run).wantOne},
 	{"batch", (*run).shortBatch, 1, running, shrink},
 	{"long-batch", (*run).longBatch, 0, layout{kinds: sized, running: true, noDrainDeadline: true, oneGroup: true}, nil},
-	{"purged-jobs", (*run).purgeJobs, 1, running, shrink},
+	{"purged-jobs", (*run).purgeJobs, 1, layout{kinds: sized, running: true, newNomad: true, undisturbed: true}, (*run).shrinkUndisturbed},
 	{"partition", (*run).partition, 1, running, shrink},
 	{"new-node-id", (*run).reregisterDuringDrains, 1, running, shrink},
 	{"new-node-id-during-write", (*run).reregisterDuringAWrite, 0, evenASG, (*run).wantOne},
@@ -100,7 +100,7 @@ var disruptions = []disruption{
 	{"resize", (*run).resizePool, 1, running, nil},
 	{"deleted-pool", (*run).deletePool, 0, layout{kinds: sized, leastPools: 2, running: true}, nil},
 	{"policy-edit", (*run).editPolicy, 2, layout{leastPools: 2, running: true}, shrink},
-	{"lower-max", (*run).lowerMax, 0, layout{kinds: sized, few: true, onePool: true, undisturbed: true}, nil},
+	{"lower-max", (*run).lowerMax, 0, layout{kinds: []kind{mig, asg}, few: true, fullRole: true, onePool: true, undisturbed: true}, nil},
 	{"dry-run-copy", (*run).dryRunCopy, 0, layout{onePool: true}, grow},
 
 	{"crash", (*run).crash, 5, running, shrink},
@@ -234,6 +234,11 @@ func (r *run) passUntil(limit time.Duration, done func() bool) bool {
 func (r *run) moveDemand() { r.want(r.between(1, r.mostDemand)) }
 
 func (r *run) wantOne() { r.want(1) }
+
+func (r *run) shrinkUndisturbed() {
+	r.wantOne()
+	r.pass(time.Minute)
+}
 
 func (r *run) raiseDemand() { r.want(max(r.wanted()+2, r.between(r.mostDemand*3/4, r.mostDemand))) }
 

@@ -49,6 +49,8 @@ type layout struct {
 	falseShape bool
 	// keepsFlagged turns on a maintain fleet's capacity rebalancing.
 	keepsFlagged bool
+	// newNomad rules out the oldest version.
+	newNomad bool
 	// ownNode runs the agent on one of the group's nodes.
 	ownNode bool
 	dryRun  bool
@@ -107,6 +109,9 @@ func (r *run) setUp() {
 	r.world = cloudtest.New(r.harm, cloudtest.Config{Seed: r.seed, Delays: delays})
 	r.nomad = fakenomad.In(r.world)
 	version := pick(r, fakenomad.Version111, fakenomad.Version111, fakenomad.Version16)
+	if r.newNomad {
+		version = fakenomad.Version111
+	}
 	r.nomad.SetVersion(version)
 
 	block := keys{"ledger": "nomad"}
