@@ -19,6 +19,7 @@ func (r *run) anyPool() *pool {
 func (r *run) refusing() (over func()) {
 	r.checkRules()
 	end := r.refusals.begin()
+	r.checkRules() // What is under way may be refused, and asked for elsewhere, within the second.
 	return func() {
 		r.checkRules()
 		end()

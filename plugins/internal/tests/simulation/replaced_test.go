@@ -43,8 +43,8 @@ type imageAccount struct {
 	retired string
 	// lostToImage counts the working machines that were drained for the present image.
 	// stepUnderway is set if an earlier one may have had replacements on their way.
-	badImage, stepUnderway bool
-	lostToImage            int
+	badImage, hadBrokenDriver, stepUnderway bool
+	lostToImage                             int
 }
 
 func (r *run) budgetOf(machines int) int {
@@ -90,7 +90,7 @@ func (r *run) hasCause(m machine, cause string) bool {
 	case "ended by the cloud":
 		return r.notices.has(m, atHook) || p.splitsMarkets && m.Zone == p.retired
 	case "unfit replacement":
-		return g.lastDue.within(noticeTime) && slices.ContainsFunc(r.pools(), func(p *pool) bool { return p.published.within(time.Since(r.began)) })
+		return p.hadBrokenDriver && !m.Started.Equal(r.began)
 	default:
 		return false
 	}

@@ -39,6 +39,7 @@ func (r *run) publish(p *pool, node cloudtest.NodeConfig) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p.badImage, p.lostToImage = node.NeverJoin || node.BrokenDriver, 0
+	p.hadBrokenDriver = p.hadBrokenDriver || node.BrokenDriver
 	p.stepUnderway = p.group.lastDue.within(2 * noticeTime)
 	p.published.mark()
 	if p.publish(node); p.kind == mig {
