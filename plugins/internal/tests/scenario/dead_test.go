@@ -34,6 +34,20 @@ func TestAMachineWhoseNodeStaysDownIsEndedAndReplaced(t *testing.T) {
 	}
 }
 
+func TestANodeThatWasBackBetweenTwoReadingsGetsTheWholeTimeoutAgain(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 4})
+		s.run(zonal(endingDeadNodes))
+		flapping := s.nomad.Nodes()[0]
+		s.nomad.StopClient(flapping.ID)
+		s.wait(8 * time.Minute)
+		s.nomad.SetStatus(flapping.ID, "initializing")
+		s.nomad.SetStatus(flapping.ID, "down")
+		s.throughout(10*time.Minute, "it is kept", func() bool { return s.alive(flapping) })
+		s.within(time.Minute, "it is ended", func() bool { return !s.alive(flapping) })
+	})
+}
+
 func TestADisconnectedNodeIsNotDead(t *testing.T) {
 	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 4})

@@ -183,6 +183,23 @@ func TestWhenAWSScalesInItWaitsForTheDrain(t *testing.T) {
 	})
 }
 
+func TestAWSIsKeptWaitingForANodeThatIsDisconnected(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:1], Desired: 2, Hook: fakeaws.ASGHook{Name: "drain", HeartbeatTimeout: 5 * time.Minute}})
+		policy.Target["lifecycle_hook"] = "drain"
+		s.run(policy)
+		oldest := s.nomad.Nodes()[0]
+		s.nomad.Place(oldest.ID, cloudtest.Alloc{LostAfter: time.Hour})
+		s.nomad.Partition(oldest.ID)
+		s.wait(time.Minute)
+		group.SetDesired(1)
+		s.throughout(20*time.Minute, "it runs on", func() bool { return s.alive(oldest) })
+		s.nomad.Reconnect(oldest.ID)
+		s.within(3*time.Minute, "it is drained and let go", func() bool { return !s.alive(oldest) })
+		assert.Zero(s, group.HookTimeouts())
+	})
+}
+
 func TestOurOwnTerminationsDoNotWaitOutTheHook(t *testing.T) {
 	play(t, func(s *setup) {
 		group := s.hooked()

@@ -17,8 +17,9 @@ type Dead struct {
 	// Timeout is zero if such machines are left alone.
 	Timeout time.Duration
 
-	// since is when each was first seen so.
-	since map[*Member]time.Time
+	// since is when each was first seen so, and versions has its node's version then.
+	since    map[*Member]time.Time
+	versions map[*Member]uint64
 	// partitioned has the IDs of the machines that went down with too many others.
 	partitioned map[string]bool
 }
@@ -28,17 +29,18 @@ func (d *Dead) Follow(now time.Time, v *Inventory) {
 	if d.Timeout == 0 || !v.Nomad.Readable {
 		return
 	}
-	since := map[*Member]time.Time{}
+	since, versions := map[*Member]time.Time{}, map[*Member]uint64{}
 	for m := range v.Members {
 		if m.node.live {
 			delete(d.partitioned, m.MachineID)
 		} else if m.node.down != nil && m.State == provider.Running && !m.node.booting(now, v) {
-			if since[m] = d.since[m]; since[m].IsZero() {
+			// A node that has changed may have been back between two readings.
+			if since[m], versions[m] = d.since[m], m.node.down.Version; since[m].IsZero() || versions[m] != d.versions[m] {
 				since[m] = now
 			}
 		}
 	}
-	if d.since = since; len(since) > 0 {
+	if d.since, d.versions = since, versions; len(since) > 0 {
 		d.findPartitions(now, v)
 	}
 	if len(d.partitioned) > 0 && !slices.ContainsFunc(v.Pools, func(p *Pool) bool { return !p.Readable() }) {

@@ -103,6 +103,9 @@ func (m *Member) noteStart(now time.Time, latest provider.Member, isNew bool) {
 // Departing reports whether the cloud is ending the machine, or has.
 func (m *Member) Departing() bool { return m.State == provider.Leaving || m.State == provider.Gone }
 
+// Disconnected reports whether its node is out of touch, and Nomad expects its work to run on.
+func (m *Member) Disconnected() bool { return m.node.disconnected }
+
 // Doomed reports whether the machine still runs, and the cloud is about to take it back.
 func (m *Member) Doomed() bool {
 	return m.Notice == provider.Interruption && (m.State == provider.Starting || m.State == provider.Running)

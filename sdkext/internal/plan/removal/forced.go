@@ -37,7 +37,7 @@ func DrainDoomed(now time.Time, rs *Removals) {
 // One that cannot be drained is left to the cloud's own timeout.
 func Postponed(p *inventory.Pool) (memberIDs []string) {
 	for _, m := range p.Members {
-		if m.AwaitsDrain && m.Node != nil && !m.Node.RunsAgent {
+		if m.AwaitsDrain && (m.Node != nil && !m.Node.RunsAgent || m.Disconnected()) {
 			memberIDs = append(memberIDs, m.ID)
 		}
 	}
