@@ -125,7 +125,7 @@ var mutants = []mutant{
 	},
 	{
 		"Take the nodes of a partition for dead",
-		planner + "inventory/dead.go", "if len(members) < 2 ||", "if true ||", "it went down with most",
+		planner + "inventory/dead.go", "lost < 2 ||", "true ||", "it went down with most",
 	},
 	{
 		"Leave a warned machine's node at work",

@@ -95,6 +95,9 @@ func (r *run) deadClient() {
 	}
 }
 
+// outlastingDownTimeout leaves time for the nodes to be found down, and then ended.
+func (r *run) outlastingDownTimeout() time.Duration { return r.downTimeout + r.seconds(60, 90) }
+
 // widePartition cuts off most of a zone or of a group for longer than
 // node_down_timeout. Some nodes come back well before the others.
 func (r *run) widePartition() {
@@ -113,7 +116,7 @@ func (r *run) widePartition() {
 	for _, m := range cutOff {
 		r.note("%s is cut off", m.name())
 		r.nomad.Partition(m.NodeID)
-		r.endAfter(pick(r, r.seconds(60, 70), r.seconds(140, 150)), func() {
+		r.endAfter(pick(r, r.seconds(60, 70), r.outlastingDownTimeout(), r.outlastingDownTimeout()), func() {
 			r.note("%s is in touch again", m.name())
 			r.harm.backAtWork(m, time.Now())
 			r.nomad.Reconnect(m.NodeID)

@@ -107,7 +107,11 @@ func (r *run) partition() {
 		cut(m)
 	}
 	r.duringDrains(cut)
-	r.endAfter(r.seconds(91, 120), func() {
+	lasts := r.seconds(91, 120)
+	if r.endsDead {
+		lasts = r.outlastingDownTimeout()
+	}
+	r.endAfter(lasts, func() {
 		r.note("the partition is over")
 		mu.Lock()
 		defer mu.Unlock()

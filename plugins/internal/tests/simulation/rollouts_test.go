@@ -22,7 +22,7 @@ func (r *run) chooseReplacing() {
 		r.budget = "50%"
 	}
 	if r.endsDead {
-		r.downTimeout = pick(r, time.Minute, time.Minute, 90*time.Second)
+		r.downTimeout = pick(r, 3*time.Minute, 3*time.Minute, 4*time.Minute)
 	}
 }
 

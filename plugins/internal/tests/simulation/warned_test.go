@@ -114,7 +114,8 @@ func (r *run) checkHook(p *pool, all machines) {
 	before, waiting := p.hookTimeouts, p.waiting
 	p.hookTimeouts = p.asg.HookTimeouts()
 	p.waiting = all.where(func(m machine) bool {
-		return m.pool == p && m.node.Work > 0 && r.notices.has(m, atHook) && !r.isUntouchable(m.ID)
+		return m.pool == p && m.node.Work > 0 && r.notices.has(m, atHook) && !r.isUntouchable(m.ID) &&
+			m.node.Status != "down" && !r.harm.returnedWithin(m, noticeTime/2)
 	})
 	if p.hookTimeouts == before || r.dryRun || r.callFaults.within(hookTimeout/2) || p.unlisted.within(hookTimeout/2) {
 		return
