@@ -200,6 +200,18 @@ func TestAWSIsKeptWaitingForANodeThatIsDisconnected(t *testing.T) {
 	})
 }
 
+func TestANodeThatGoesDownWithItsTerminationStopsNoRollout(t *testing.T) {
+	play(t, func(s *setup) {
+		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:1], Desired: 2, Max: 2, TerminateHook: 2 * time.Minute})
+		policy.Target["replace_outdated"] = "true"
+		s.run(policy)
+		left := s.oldMachines()
+		group.PublishVersion(batch)
+		s.rollsOut(left, 1, 15*time.Minute)
+		assert.Empty(s, s.Log.Lines("rollout_stopped"))
+	})
+}
+
 func TestOurOwnTerminationsDoNotWaitOutTheHook(t *testing.T) {
 	play(t, func(s *setup) {
 		group := s.hooked()

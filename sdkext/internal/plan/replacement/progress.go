@@ -85,7 +85,7 @@ func (r *Replacements) whyStopped(now time.Time, anyDue bool) string {
 		switch {
 		case r.Step == nil && r.Config.replaces(m.Due) && !r.immovable[m].IsZero():
 			return m.ID + " cannot make way for a replacement: its pool's minimum, zones or on-demand base would not allow it"
-		case r.Step != nil && m.Draining && m.Node == nil && slices.Contains(r.Step.Leaving, m.MachineID):
+		case r.Step != nil && m.Standing() == inventory.Draining && m.Node == nil && slices.Contains(r.Step.Leaving, m.MachineID):
 			return "the node of " + m.ID + " went silent during its drain"
 		}
 	}
