@@ -20,6 +20,10 @@ func (r *run) changeImage(p *pool, node cloudtest.NodeConfig) (end func()) {
 	return func() {
 		r.note("new machines of %s join as usual", p.name)
 		p.setNode(p.node)
+		// A rollout that this has stopped waits for another template.
+		if p.kind != instant && p.group.lastDue.within(noticeTime) && !p.deleted.Load() {
+			r.publish(p, p.node)
+		}
 	}
 }
 
