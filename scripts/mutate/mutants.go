@@ -117,7 +117,7 @@ var mutants = []mutant{
 	},
 	{
 		"Take a replacement for fit without a look at its drivers",
-		planner + "replacement/follow.go", "if !slices.Contains(m.Node.Drivers, driver) {", "if false {", "a bad image cost more",
+		planner + "replacement/fitness.go", `flaw(m.Node, r.Step.Drivers) == ""`, `flaw(m.Node, nil) == ""`, "a bad image cost more",
 	},
 	{
 		"Replace outdated machines though nobody asked for it",
