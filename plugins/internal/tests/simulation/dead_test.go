@@ -85,13 +85,11 @@ func (r *run) checkEnding(c call) {
 
 // deadClient must be ended by node_down_timeout, with no operator's help.
 func (r *run) deadClient() {
-	for _, m := range r.some(r.members(machine.takesWork)) {
-		r.note("%s hangs", m.name())
-		r.nomad.StopClient(m.NodeID)
-		if !r.passUntil(r.downTimeout+10*time.Minute, func() bool { return !r.machines().has(m) }) {
-			r.broke("%s is still there, long after node_down_timeout", m.name())
-		}
-		return
+	m := r.some(r.members(machine.takesWork))[0]
+	r.note("%s hangs", m.name())
+	r.nomad.StopClient(m.NodeID)
+	if !r.passUntil(r.downTimeout+10*time.Minute, func() bool { return !r.machines().has(m) }) {
+		r.broke("%s is still there, long after node_down_timeout", m.name())
 	}
 }
 
