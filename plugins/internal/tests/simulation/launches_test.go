@@ -33,12 +33,16 @@ type groupAccount struct {
 	filled int
 	// writes are those that may yet show as launches.
 	writes []*write
+	// doomed is as of the last check.
+	doomed machines
 }
 
 // write is a call to a cloud, with the goals of the time when it was sent.
 type write struct {
 	// present is what the agent wanted, and published what the target said it pursued.
 	present, published int
+	// doomed are the machines that the cloud was about to end, and that it may make up.
+	doomed machines
 	// answered is zero while it is under way.
 	answered time.Time
 }
@@ -176,6 +180,7 @@ func (r *run) noteWrite(g *group) *write {
 	if goal, ok := r.publishedGoal(g); ok && !r.harm.resized.within(noticeTime) {
 		w.published = min(goal, w.present)
 	}
+	w.doomed = g.doomed
 	g.writes = append(g.writes, w)
 	return w
 }
@@ -186,6 +191,13 @@ func (r *run) checkLaunches(g *group, all machines) {
 	r.noteDemand(g)
 	g.filled = max(g.filled, all.units(func(m machine) bool { return m.pool != nil && m.pool.group == g }))
 	g.writes = slices.DeleteFunc(g.writes, func(w *write) bool { return !w.answered.IsZero() && now.Sub(w.answered) > slowestEffect })
+
+	g.doomed = nil
+	for _, m := range all {
+		if m.pool != nil && m.pool.group == g && m.pool.kind == mig && r.notices.warned(m) {
+			g.doomed = append(g.doomed, m)
+		}
+	}
 
 	var grown, listed []*pool
 	allowance := 0
@@ -213,10 +225,13 @@ func (r *run) checkLaunches(g *group, all machines) {
 		return
 	}
 
-	var present, goal int
+	var present, goal, emptied int
 	for _, w := range g.writes {
 		present, goal = max(present, w.present), max(goal, w.published)
+		// A VM that is preempted while a resize takes effect leaves its slot behind.
+		emptied = max(emptied, w.doomed.units(func(m machine) bool { return !all.has(m) }))
 	}
+	allowance += emptied
 	allowance += r.replacedByAWS(g)
 	allowance += r.launchedAhead(g)
 	// Until the holder's next renewal, a lease that went with the ledger has two holders.
