@@ -33,7 +33,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 	p := &pass{Group: g, reader: newReader(g, host), host: host, demand: trigger.Demand}
 	p.readFor(trigger)
 	if host.Mode() == Active { // A dry run may well stand beside a live agent.
-		g.otherAgent.Follow(host.Now(), g.inventory, g.config.GoalTTL)
+		g.otherAgent.Follow(host.Now(), g.removals)
 	}
 	if p.demand != nil {
 		p.takeDemand()

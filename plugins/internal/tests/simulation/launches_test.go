@@ -60,6 +60,8 @@ type poolAccount struct {
 	forgottenAt moment
 	// started is when one of its machines last did, and reclaimed when the cloud last took one.
 	started, reclaimed moment
+	// reclaimedUnseen is the units that it has taken since calls were last sound.
+	reclaimedUnseen atomic.Int64
 	// unlisted lasts while the policy leaves the pool out.
 	unlisted period
 
@@ -211,6 +213,12 @@ func (r *run) checkLaunches(g *group, all machines) {
 		landed := all.capacity(p)
 		if p.kind == asg && p.reclaimed.within(slowestReaction) {
 			landed, allowance = landed+1, allowance+1
+		}
+		// AWS makes them up too, which cannot be known of a pool that cannot be read.
+		if !r.callFaults.within(slowestEffect) {
+			p.reclaimedUnseen.Store(0)
+		} else if p.kind == asg || p.kind == maintain {
+			allowance += int(p.reclaimedUnseen.Load())
 		}
 		if asked > p.asked && (p.kind == instant || asked > landed) {
 			grown = append(grown, p)

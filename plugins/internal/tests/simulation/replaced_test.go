@@ -178,7 +178,7 @@ func (r *run) stillDue(all machines) string {
 			continue
 		}
 		at, scheduled := r.notices.of(m, maintenance)
-		due := r.replacesOutdated && m.pool.outdated(m) || scheduled && r.queue != nil && !r.mayHaveLost(at)
+		due := r.replacesOutdated && m.pool.outdated(m) || scheduled && r.queue != nil && !r.mayHaveLost(m, at)
 		if due && !r.cannotGo(m.pool, all) || r.notices.has(m, atHook) {
 			return m.name()
 		}

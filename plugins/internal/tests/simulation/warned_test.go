@@ -67,9 +67,10 @@ func (r *run) endedByCloud(m machine) bool {
 }
 
 // mayHaveLost reports whether a message of that time can have gone with a process
-// that had taken it off the queue, or with the ledger.
-func (r *run) mayHaveLost(at time.Time) bool {
-	return r.queueReaderDied.within(time.Since(at)) || r.ledgerChanged.within(time.Since(at)) && r.agentDied.within(time.Since(at))
+// that had taken it off the queue and had no group for it yet, or with the ledger.
+func (r *run) mayHaveLost(m machine, at time.Time) bool {
+	age := time.Since(at)
+	return r.queueReaderDied.within(age) || r.agentDied.within(age) && (r.ledgerChanged.within(age) || m.pool.unlisted.within(age))
 }
 
 // checkWarned fails if a node that is known to be doomed goes on taking work.
@@ -80,7 +81,7 @@ func (r *run) checkWarned(all machines) {
 		}
 		at, ok := r.notices.of(m, atHook)
 		limit := noticeTime
-		if warnedAt, warned := r.notices.of(m, warning); warned && !ok && r.queue != nil && !r.mayHaveLost(warnedAt) {
+		if warnedAt, warned := r.notices.of(m, warning); warned && !ok && r.queue != nil && !r.mayHaveLost(m, warnedAt) {
 			at, ok = warnedAt, true
 			if time.Since(m.Started) > time.Since(at)+noticeTime && !r.obstructed(m, time.Since(at)+noticeTime) {
 				limit = promptly

@@ -117,6 +117,7 @@ func (h *harm) noteReclaim(m machine) {
 	defer h.mu.Unlock()
 	h.reclaimed[m.name()] = time.Now()
 	m.pool.reclaimed.mark()
+	m.pool.reclaimedUnseen.Add(int64(weight(m.Machine)))
 }
 
 // expire lets the machine be ended with whatever work it has, as the policy asks.

@@ -90,14 +90,19 @@ func (m *Member) Standing() Standing {
 	}
 }
 
-// noteStart takes in the member's next state. isNew is set if it has only just appeared.
-func (m *Member) noteStart(now time.Time, latest provider.Member, isNew bool) {
+// update takes in the member's next state. isNew is set if it has only just appeared.
+func (m *Member) update(now time.Time, latest provider.Member, isNew bool) {
+	if m.MachineID != latest.MachineID {
+		m.Joined = false // A stale list may have tied the slot to its last machine's node.
+	}
 	if m.State == provider.Stopped && latest.State < provider.Stopped {
 		m.expected = true
 	}
 	if latest.State == provider.Starting || latest.State == provider.Running && (isNew || m.ID != "" && m.State != provider.Running) {
 		m.node.startedAt = now
 	}
+	m.Member = latest
+	m.Weight = max(1, m.Weight)
 }
 
 // Departing reports whether the cloud is ending the machine, or has.

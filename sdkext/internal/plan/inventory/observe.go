@@ -132,12 +132,7 @@ func (p *Pool) takeMembers(now time.Time, growing bool, report *Report) (strange
 			m.Ran = false
 			report.Freed = append(report.Freed, m.Offering)
 		}
-		if m.MachineID != latest.MachineID {
-			m.Joined = false // A stale list may have tied the slot to its last machine's node.
-		}
-		m.noteStart(now, latest, !first && m != before[latest.ID])
-		m.Member = latest
-		m.Weight = max(1, m.Weight)
+		m.update(now, latest, !first && m != before[latest.ID])
 		p.Members, p.byID[m.ID] = append(p.Members, m), m
 	}
 

@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -20,10 +21,15 @@ type OtherAgent struct {
 	// ours has the time of each of our own marks, by node. A stale list can show a
 	// machine again after its removal is over.
 	ours map[string]time.Time
+	// drained says since when each of its drains has been seen to be over, by node.
+	drained map[string]time.Time
 }
 
-// Follow looks for its drains. One that is found is remembered for the given time.
-func (o *OtherAgent) Follow(now time.Time, v *inventory.Inventory, memory time.Duration) {
+// Follow looks for its drains. One that is found is remembered for goal_ttl. One
+// that it leaves drained for as long is taken over, as a restart would do, since
+// an agent that was still at work would have ended or undone it.
+func (o *OtherAgent) Follow(now time.Time, rs *Removals) {
+	v, memory := rs.inventory, rs.Config.GoalTTL
 	if !now.Before(o.until) {
 		o.machines = nil
 	}
@@ -32,6 +38,7 @@ func (o *OtherAgent) Follow(now time.Time, v *inventory.Inventory, memory time.D
 	}
 	maps.DeleteFunc(o.ours, func(id string, _ time.Time) bool { n := v.Nomad.Node(id); return n == nil || n.Down })
 	var machines []string
+	drained := map[string]time.Time{}
 	for m := range v.Members {
 		switch n := m.Node; {
 		case n == nil || n.Mark == nil || n.Mark.Keep || n.Eligible:
@@ -42,8 +49,16 @@ func (o *OtherAgent) Follow(now time.Time, v *inventory.Inventory, memory time.D
 			o.ours[n.ID] = n.Mark.At
 		case !n.Mark.At.Equal(o.ours[n.ID]):
 			machines = append(machines, m.ID)
+			if n.Draining || n.Mark.Waiting || n.Mark.Group != rs.Config.Group {
+				continue
+			}
+			if drained[n.ID] = cmp.Or(o.drained[n.ID], now); now.Sub(drained[n.ID]) >= max(memory, 2*strandedAfter) && m.Pool.ID == n.Mark.PoolID {
+				rs.list = append(rs.list, resumed(now, rs, *n))
+				rs.link()
+			}
 		}
 	}
+	o.drained = drained
 	if len(machines) > 0 {
 		o.machines, o.until = machines, now.Add(memory)
 	}

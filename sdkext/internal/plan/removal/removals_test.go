@@ -154,3 +154,18 @@ func TestANodeThatTheCloudTookAndGaveBackIsPutToWork(t *testing.T) {
 		assert.True(t, s.Node("p1").Eligible, name)
 	}
 }
+
+func TestADrainThatAnotherAgentLeftBehindIsTakenOverInTheEnd(t *testing.T) {
+	s := begin(inventory.DrainTerms{})
+	s.restart(inventory.DrainTerms{})
+	n := s.Node("p1")
+	n.Eligible, n.Mark = false, &inventory.Mark{PoolID: "p", MemberID: "p1", MachineID: s.Member("p1").MachineID, WasEligible: true, At: s.Now}
+	var other removal.OtherAgent
+	for _, followed := range []bool{false, false, true} {
+		s.Read(30 * time.Minute)
+		other.Follow(s.Now, s.removals)
+		assert.Equal(t, followed, s.removals.Any())
+	}
+	s.run(time.Minute)
+	assert.Equal(t, "p1", s.ending())
+}
