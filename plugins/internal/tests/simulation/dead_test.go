@@ -88,7 +88,11 @@ func (r *run) deadClient() {
 	m := r.some(r.members(machine.takesWork))[0]
 	r.note("%s hangs", m.name())
 	r.nomad.StopClient(m.NodeID)
-	if !r.passUntil(r.downTimeout+10*time.Minute, func() bool { return !r.machines().has(m) }) && !r.cannotShedWeights() {
+	switch ended := r.passUntil(r.downTimeout+10*time.Minute, func() bool { return !r.machines().has(m) }); {
+	case ended:
+	case r.cannotShedWeights():
+		r.replace(m)
+	default:
 		r.broke("%s is still there, long after node_down_timeout", m.name())
 	}
 }

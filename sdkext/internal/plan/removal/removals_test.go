@@ -139,7 +139,7 @@ func TestAReleaseThatACrashCutShortIsFinishedThoughTheNodeIsDown(t *testing.T) {
 
 func TestANodeThatTheCloudTookAndGaveBackIsPutToWork(t *testing.T) {
 	for name, restart := range map[string]bool{"by the same process": false, "by the next": true} {
-		s := begin(inventory.DrainTerms{})
+		s := &scaleIn{Group: inventorytest.New(inventorytest.Pool{Members: "joined joined"})}
 		s.restart(inventory.DrainTerms{})
 		n := s.Node("p1")
 		n.Eligible, n.Mark = false, &inventory.Mark{
@@ -156,7 +156,7 @@ func TestANodeThatTheCloudTookAndGaveBackIsPutToWork(t *testing.T) {
 }
 
 func TestADrainThatAnotherAgentLeftBehindIsTakenOverInTheEnd(t *testing.T) {
-	s := begin(inventory.DrainTerms{})
+	s := &scaleIn{Group: inventorytest.New(inventorytest.Pool{Members: "joined joined"})}
 	s.restart(inventory.DrainTerms{})
 	n := s.Node("p1")
 	n.Eligible, n.Mark = false, &inventory.Mark{PoolID: "p", MemberID: "p1", MachineID: s.Member("p1").MachineID, WasEligible: true, At: s.Now}
