@@ -6,6 +6,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 )
 
 // conditions asks each part what an operator should know of.
@@ -18,7 +19,7 @@ func conditions(now time.Time, g *Group) []event.Condition {
 		g.inventory.Usability.Conditions(g.inventory),
 		g.inventory.LeftBehind.Conditions(now, g.inventory),
 		g.inventory.Dead.Conditions(),
-		g.replacements.Conditions(now),
+		replacement.Conditions(now, g.replacements),
 		g.goal.Conditions(),
 		g.holds.Conditions(),
 		placement.Capped(g.situation(now)),

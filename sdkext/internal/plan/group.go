@@ -116,12 +116,12 @@ func (g *Group) situation(now time.Time) placement.Situation {
 func (g *Group) atRest() bool {
 	t, nomad := g.inventory.Tally(), &g.inventory.Nomad
 	return nomad.Readable && !nomad.Unsettled && !g.removals.Draining() && !g.inventory.Writing() &&
-		t.Joined == t.Pursued() && t.Joined >= g.goal.Count && !g.couldShrinkBy(t.Joined-g.goal.Count)
+		t.Joined == t.Pursued() && t.Joined >= g.goal.Count && !couldShrinkBy(g.inventory, t.Joined-g.goal.Count)
 }
 
 // couldShrinkBy reports whether any machine weighs no more than the units.
-func (g *Group) couldShrinkBy(units int) bool {
-	for m := range g.inventory.Members {
+func couldShrinkBy(v *inventory.Inventory, units int) bool {
+	for m := range v.Members {
 		if m.Standing() == inventory.Running && m.Weight <= units {
 			return true
 		}

@@ -41,19 +41,19 @@ func (p replacer) next(now time.Time) *action {
 // nextStep launches first wherever it can. A pool whose machines cannot be
 // replaced just now does not hold up the others.
 func (p replacer) nextStep(now time.Time, allowed int) *action {
-	r, s := p.replacements, p.situation(now)
+	b, s := &p.replacements.Backlog, p.situation(now)
 	if progress(p.Group).Due == 0 && !p.config.Replace.ReturnToPreferred {
 		return nil
 	}
 	candidates := p.candidates(now)
 	var passed []*inventory.Pool
-	for r.Refused(""); ; r.Refused("the cloud refuses the replacements, or no pool has room for them") {
-		due := r.Due(candidates, func(pool *inventory.Pool) bool { return slices.Contains(passed, pool) })
+	for b.Refused(""); ; b.Refused("the cloud refuses the replacements, or no pool has room for them") {
+		due := b.Due(candidates, func(pool *inventory.Pool) bool { return slices.Contains(passed, pool) })
 		if len(due) == 0 {
 			return p.nextReturn(now, candidates, allowed)
 		}
 		from, cause, some := due[0].Pool, due[0].Due, due[:min(len(due), allowed)]
-		inPlace := r.Uneven(from) && from.Tally().Count() <= from.Max
+		inPlace := b.Uneven(from) && from.Tally().Count() <= from.Max
 		if l := placement.Ahead(now, s, cause, some); l != nil && !inPlace {
 			return &action{pool: l.Pool, do: func() { p.launchAhead(cause, due, l) }}
 		}

@@ -83,7 +83,7 @@ func summarize(now time.Time, g *Group) Summary {
 }
 
 func progress(g *Group) replacement.Progress {
-	return g.replacements.Progress(removal.Replacing(g.removals))
+	return replacement.ProgressOf(g.replacements, removal.Replacing(g.removals))
 }
 
 func notReady(now time.Time, g *Group) string {

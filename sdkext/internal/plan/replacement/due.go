@@ -94,30 +94,3 @@ func (c Config) causeOf(now time.Time, m *inventory.Member) inventory.Cause {
 		return ""
 	}
 }
-
-// Due gives those of the candidates that are to be replaced next, which are of
-// one pool and have one cause and weight. skip rules out pools.
-func (r *Replacements) Due(candidates []*inventory.Member, skip func(*inventory.Pool) bool) []*inventory.Member {
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(m *inventory.Member) bool { return !r.immovable[m].IsZero() })
-	for _, cause := range byUrgency {
-		for _, p := range slices.Backward(r.inventory.Pools) {
-			if due := Of(candidates, p, cause); len(due) > 0 && r.Config.replaces(cause) && !skip(p) {
-				return Weighing(due, due[0].Weight)
-			}
-		}
-	}
-	return nil
-}
-
-// Of gives the candidates of a pool that a step for the cause may replace.
-func Of(candidates []*inventory.Member, p *inventory.Pool, cause inventory.Cause) []*inventory.Member {
-	return slices.DeleteFunc(slices.Clone(candidates), func(m *inventory.Member) bool {
-		return m.Pool != p || m.Unusable != "" || m.Due != cause && cause != inventory.Return
-	})
-}
-
-// Weighing keeps the members of a weight, or all if it is zero. The units of one
-// large machine would otherwise make way for many small ones, past the budget.
-func Weighing(members []*inventory.Member, weight int) []*inventory.Member {
-	return slices.DeleteFunc(members, func(m *inventory.Member) bool { return weight != 0 && m.Weight != weight })
-}

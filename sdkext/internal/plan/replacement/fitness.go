@@ -27,13 +27,13 @@ func flaw(n *inventory.Node, drivers []string) string {
 	return ""
 }
 
-func (r *Replacements) flawed() []*inventory.Member {
+func flawed(r *Replacements) []*inventory.Member {
 	return slices.DeleteFunc(r.Newest(), func(m *inventory.Member) bool { return flaw(m.Node, r.Step.Drivers) == "" })
 }
 
 // Ready gives the units of the replacements that are fit to take over, once all are.
 func (r *Replacements) Ready() int {
-	if r.Step == nil || r.Step.Phase != launching || r.joinedAt.IsZero() || len(r.flawed()) > 0 {
+	if r.Step == nil || r.Step.Phase != launching || r.joinedAt.IsZero() || len(flawed(r)) > 0 {
 		return 0
 	}
 	return r.inventory.Ahead
@@ -46,7 +46,7 @@ func (r *Replacements) Unfit(now time.Time) []*inventory.Member {
 		return nil
 	}
 	// A start-up script may make a node eligible only once it has done its work.
-	unfit := slices.DeleteFunc(r.flawed(), func(m *inventory.Member) bool {
+	unfit := slices.DeleteFunc(flawed(r), func(m *inventory.Member) bool {
 		return flaw(m.Node, r.Step.Drivers) == ineligible && now.Sub(r.joinedAt) < r.Config.LaunchTimeout
 	})
 	if len(unfit) > 0 {

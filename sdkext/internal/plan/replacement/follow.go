@@ -3,7 +3,6 @@ package replacement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -15,14 +14,10 @@ import (
 // replacements. So a rise in demand or a lost machine uses them first.
 func (r *Replacements) Follow(now time.Time, goal int) {
 	r.goal = goal
-	maps.DeleteFunc(r.immovable, func(_ *inventory.Member, since time.Time) bool { return now.Sub(since) >= immovableFor })
-	for _, p := range r.inventory.Pools {
-		r.Config.markDue(now, p)
-		if r.uneven[p.ID] && !slices.ContainsFunc(p.Members, func(m *inventory.Member) bool { return m.Due != "" || m.Draining }) {
-			delete(r.uneven, p.ID)
-		}
+	r.Backlog.follow(now)
+	if r.Stop != nil && r.Stop.over(now, r.inventory, r.Config, r.restoredAt) {
+		r.Stop = nil
 	}
-	r.followStop(now)
 	switch s := r.Step; {
 	case s == nil:
 	case s.Phase == launching:
@@ -72,7 +67,7 @@ func (r *Replacements) followDrains(now time.Time, goal int) {
 			return
 		}
 		r.joinedAt = cmp.Or(r.joinedAt, now)
-		if r.watch(now); len(r.flawed()) > 0 {
+		if r.watch(now); len(flawed(r)) > 0 {
 			r.Unfit(now)
 			return
 		}

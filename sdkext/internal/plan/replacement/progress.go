@@ -16,8 +16,8 @@ type Progress struct {
 	Waiting string
 }
 
-// Progress is as of the last call of Follow. leaving are the predecessors that are being drained.
-func (r *Replacements) Progress(leaving int) Progress {
+// ProgressOf is as of the last call of Follow. leaving are the predecessors that are being drained.
+func ProgressOf(r *Replacements, leaving int) Progress {
 	p := Progress{Underway: leaving}
 	for m := range r.inventory.Members {
 		if m.Due == inventory.Outdated || m.Due == inventory.AboveMax || m.Due != "" && (m.Outdated != "" || m.Former) {
@@ -45,7 +45,7 @@ func (r *Replacements) Progress(leaving int) Progress {
 }
 
 // Conditions says why machines that are due are not being replaced.
-func (r *Replacements) Conditions(now time.Time) (conditions []event.Condition) {
+func Conditions(now time.Time, r *Replacements) (conditions []event.Condition) {
 	var kept []string
 	due := 0
 	for m := range r.inventory.Members {
@@ -62,13 +62,13 @@ func (r *Replacements) Conditions(now time.Time) (conditions []event.Condition) 
 			Message: "these machines are due to be replaced, and are left alone: they have capacity_keep, are protected, or run the agent",
 		})
 	}
-	if why := r.whyStopped(now, due > len(kept)); why != "" {
+	if why := whyStopped(now, r, due > len(kept)); why != "" {
 		conditions = append(conditions, event.Condition{Kind: "rollout_stopped", Message: "no more machines are replaced for now: " + why})
 	}
 	return conditions
 }
 
-func (r *Replacements) whyStopped(now time.Time, anyDue bool) string {
+func whyStopped(now time.Time, r *Replacements, anyDue bool) string {
 	switch s := r.Step; {
 	case r.Stop != nil && r.Stop.awaitsTemplate():
 		return r.Stop.Why + "; it goes on when the pool's template or keys change"
@@ -78,12 +78,12 @@ func (r *Replacements) whyStopped(now time.Time, anyDue bool) string {
 		return r.Stop.Why + "; it is tried again at " + r.Stop.At.Add(r.Config.GoalTTL).UTC().Format(time.RFC3339)
 	case s != nil && s.Phase == settling && len(s.Services) > 0 && now.Sub(s.Since) > r.Config.LaunchTimeout:
 		return fmt.Sprintf("job %q, which the last step displaced, has allocations that do not run", s.Services[0].Job)
-	case s == nil && anyDue && r.refusal != "":
-		return r.refusal
+	case s == nil && anyDue && r.Backlog.refusal != "":
+		return r.Backlog.refusal
 	}
 	for m := range r.inventory.Members {
 		switch {
-		case r.Step == nil && r.Config.replaces(m.Due) && !r.immovable[m].IsZero():
+		case r.Step == nil && r.Config.replaces(m.Due) && !r.Backlog.immovable[m].IsZero():
 			return m.ID + " cannot make way for a replacement: its pool's minimum, zones or on-demand base would not allow it"
 		case r.Step != nil && m.Standing() == inventory.Draining && m.Node == nil && slices.Contains(r.Step.Leaving, m.MachineID):
 			return "the node of " + m.ID + " went silent during its drain"

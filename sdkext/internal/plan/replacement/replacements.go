@@ -66,21 +66,17 @@ type Stored struct {
 type Replacements struct {
 	Config Config
 	Stored
+	Backlog Backlog
 
 	// rested is set if the agent has had a ready evaluation since the last step.
 	rested bool
 	// joinedAt is when the step's replacements had all joined.
 	joinedAt time.Time
-	// uneven has the pools whose balance left a step no predecessor to drain.
-	uneven map[string]bool
-	// immovable has the predecessors for which a step was launched in vain, and
-	// recent the replacements that have just joined, each with the time.
-	immovable, recent map[*inventory.Member]time.Time
-	restoredAt        time.Time
-	goal              int
-	// refusal is why the last step could not be launched, and checkedAt when the
-	// services were last asked about.
-	refusal   string
+	// recent has when each of the latest replacements joined.
+	recent     map[*inventory.Member]time.Time
+	restoredAt time.Time
+	goal       int
+	// checkedAt is when the services were last asked about.
 	checkedAt time.Time
 
 	inventory *inventory.Inventory
@@ -89,10 +85,9 @@ type Replacements struct {
 
 // New returns no replacements.
 func New(v *inventory.Inventory, events *event.Recorder) *Replacements {
-	return &Replacements{
-		uneven: map[string]bool{}, immovable: map[*inventory.Member]time.Time{}, recent: map[*inventory.Member]time.Time{},
-		inventory: v, events: events,
-	}
+	r := &Replacements{recent: map[*inventory.Member]time.Time{}, inventory: v, events: events}
+	r.Backlog = Backlog{config: &r.Config, inventory: v, uneven: map[string]bool{}, immovable: map[*inventory.Member]time.Time{}}
+	return r
 }
 
 // Restore takes over from an earlier process.
@@ -152,12 +147,9 @@ func (r *Replacements) Begin(now time.Time, cause inventory.Cause, predecessors 
 	}
 	slices.Sort(s.Drivers)
 	s.Drivers = slices.Compact(s.Drivers)
-	r.Step, r.rested, r.refusal, r.joinedAt = s, false, "", time.Time{}
+	r.Step, r.rested, r.Backlog.refusal, r.joinedAt = s, false, "", time.Time{}
 	r.events.Add(event.Replacing{Pool: from.Name, Reason: string(cause), Units: units, InPlace: s.InPlace})
 }
-
-// Refused notes why machines that are due cannot be replaced just now, if they cannot.
-func (r *Replacements) Refused(why string) { r.refusal = why }
 
 // Draining notes that the step's predecessors are being drained.
 func (r *Replacements) Draining(now time.Time, predecessors []*inventory.Member, services []Service) {
@@ -169,26 +161,15 @@ func (r *Replacements) Draining(now time.Time, predecessors []*inventory.Member,
 }
 
 // Abandon ends a step that has no predecessor to drain. Its replacements become
-// a surplus. held are those that their pool's balance or minimum keeps. They go in
-// place from now on if they can, and are otherwise left alone.
+// a surplus. held are those that their pool's balance or minimum keeps.
 func (r *Replacements) Abandon(now time.Time, held []*inventory.Member) {
 	for _, m := range held {
-		switch p := m.Pool; {
-		case r.Step.Cause == inventory.Return || m.Weight > r.inventory.Ahead:
-		case p.Recreates && m.Due != inventory.AboveMax && p.Tally().Count() <= p.Max:
-			r.uneven[p.ID] = true
-		default:
-			r.immovable[m] = now
+		if r.Step.Cause != inventory.Return && m.Weight <= r.inventory.Ahead {
+			r.Backlog.heldBack(now, m)
 		}
 	}
 	r.end()
 }
-
-// immovableFor is how long such a machine is left alone. Each try costs a launch and a drain.
-const immovableFor = 24 * time.Hour
-
-// Uneven reports whether launching first has proved to be of no use in the pool.
-func (r *Replacements) Uneven(p *inventory.Pool) bool { return r.uneven[p.ID] }
 
 func (r *Replacements) end() { r.Step, r.inventory.Ahead, r.joinedAt = nil, 0, time.Time{} }
 

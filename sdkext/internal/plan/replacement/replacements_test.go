@@ -68,7 +68,7 @@ func TestWhichMachinesAreDue(t *testing.T) {
 		g := start(c.config)
 		c.change(g)
 		g.read(0)
-		assert.Equal(t, c.want, inventorytest.IDs(g.Due(slices.Collect(g.Members), func(*inventory.Pool) bool { return false })), name)
+		assert.Equal(t, c.want, inventorytest.IDs(g.Backlog.Due(slices.Collect(g.Members), func(*inventory.Pool) bool { return false })), name)
 	}
 }
 

@@ -28,21 +28,21 @@ type Stop struct {
 // awaitsTemplate reports whether only a new definition ends the stop.
 func (s *Stop) awaitsTemplate() bool { return s.Pool != "" && len(s.Machines) == 0 }
 
-func (r *Replacements) followStop(now time.Time) {
-	s := r.Stop
-	if s == nil {
-		return
-	}
-	p := r.inventory.PoolByID(s.Pool)
-	switch atFault := func(m *inventory.Member) bool {
-		return slices.Contains(s.Machines, m.MachineID) && !m.Departing() && (m.Node == nil || flaw(m.Node, s.Drivers) != "")
-	}; {
+func (s *Stop) over(now time.Time, v *inventory.Inventory, c Config, restoredAt time.Time) bool {
+	switch p := v.PoolByID(s.Pool); {
 	case p != nil && !p.Observed():
-	case s.Pool != "" && (p == nil || p.Revision() != s.Revision && now.Sub(r.restoredAt) >= revisionSettles),
-		s.awaitsTemplate() && !r.Config.Outdated,
-		!s.awaitsTemplate() && now.Sub(s.At) >= r.Config.GoalTTL && (p == nil || !slices.ContainsFunc(p.Members, atFault)):
-		r.Stop = nil
+		return false
+	case s.Pool != "" && (p == nil || p.Revision() != s.Revision && now.Sub(restoredAt) >= revisionSettles):
+		return true
+	case s.awaitsTemplate():
+		return !c.Outdated
+	default:
+		return now.Sub(s.At) >= c.GoalTTL && (p == nil || !slices.ContainsFunc(p.Members, s.atFault))
 	}
+}
+
+func (s *Stop) atFault(m *inventory.Member) bool {
+	return slices.Contains(s.Machines, m.MachineID) && !m.Departing() && (m.Node == nil || flaw(m.Node, s.Drivers) != "")
 }
 
 // watch notes the step's replacements as they join.
