@@ -220,6 +220,18 @@ func TestAPurgedJobGetsItsTimeToStop(t *testing.T) {
 	}
 }
 
+func TestAJobThatIsPurgedBeforeNomadNoticesAPartitionStillRuns(t *testing.T) {
+	slow := delays
+	slow.NodeDown = 30 * time.Second
+	playWith(t, cloudtest.Config{Delays: slow}, nil, func(s *setup) {
+		victim := s.drainOldest(cloudtest.NodeConfig{Work: []cloudtest.Alloc{{KillTimeout: time.Second}}}, nil)
+		s.nomad.Partition(victim.ID)
+		s.nomad.PurgeJobs(victim.ID)
+		s.wait(10 * time.Minute)
+		assert.True(s, s.alive(victim))
+	})
+}
+
 func TestAClientThatDrainsItselfDoesNotDerailItsRemoval(t *testing.T) {
 	polite := cloudtest.NodeConfig{DrainOnShutdown: time.Hour}
 	t.Run("as its machine ends", func(t *testing.T) {

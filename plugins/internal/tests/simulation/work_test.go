@@ -196,6 +196,9 @@ func (r *run) checkRebalancing(p *pool, all machines) {
 		return
 	}
 	for _, instance := range p.asg.Instances() {
+		if r.isUntouchable(instance.ID) && instance.Zone == p.retired {
+			continue // Nothing keeps a machine in a zone that its group has lost.
+		}
 		if m := (machine{Machine: cloudtest.Machine{ID: instance.ID}}); strings.HasPrefix(instance.State, "Terminating") && working.has(m) && !r.endedByCloud(machine{Machine: m.Machine, pool: p}) {
 			r.broke("AWS ended %s, which had work, to even out the zones or markets of %s", instance.ID, p.name)
 		}

@@ -4,7 +4,8 @@ import "time"
 
 const (
 	// clientLag is how long a client may take to hear that it must stop a task.
-	clientLag = 5 * time.Second
+	// One that is cut off looks ready until it has missed its heartbeat.
+	clientLag = time.Minute
 	// unseenStop is the time given to tasks that we never saw. It is twice the
 	// longest kill_timeout that a client allows by default.
 	unseenStop = time.Minute

@@ -24,15 +24,15 @@ func TestWhenANodeIsEmpty(t *testing.T) {
 		},
 		"a vanished allocation has had its time": {
 			{second: 0, found: one(Batch, Wanted)},
-			{second: 100}, {second: 159}, {second: 160, empty: true},
+			{second: 100}, {second: 214}, {second: 215, empty: true},
 		},
 		"a lost one's time runs only while its client is in touch": {
 			{second: 0, found: one(Service, Lost)},
 			{second: 30, found: one(Service, Lost), silent: true},
 			{second: 500, found: one(Service, Lost)},
-			{second: 559, found: one(Service, Lost)},
-			{second: 560, found: one(Service, Lost), empty: true},
-			{second: 561, found: one(Service, Lost), empty: true},
+			{second: 614, found: one(Service, Lost)},
+			{second: 615, found: one(Service, Lost), empty: true},
+			{second: 616, found: one(Service, Lost), empty: true},
 		},
 		"a lost one turns out to run": {
 			{second: 0, found: one(Service, Lost)},
