@@ -80,6 +80,12 @@ func (r *run) cordon() {
 func (r *run) replace(m machine) {
 	r.note("the operator replaces %s", m.name())
 	defer r.refusing()()
+	if m.pool.kind == mig && m.NodeID == "" && m.pool.mayBeOutdated(m) {
+		// A repair would bring it back from its own template, which may be the fault.
+		r.harm.noteReclaim(m)
+		m.pool.mig.Recreate(m.Name)
+		return
+	}
 	r.harm.reclaim(m)
 }
 
