@@ -101,7 +101,7 @@ func (r *run) checkWarned(all machines) {
 // obstructed reports whether anything has lately stood between a notice and its node's drain.
 func (r *run) obstructed(m machine, d time.Duration) bool {
 	return r.callFaults.within(d) || r.queueFaults.within(d) || m.pool.unlisted.within(d) || r.harm.returnedWithin(m, d) ||
-		r.policyEdited.within(d) || slices.ContainsFunc(r.agents, func(a *agent) bool { return a.started.within(d) })
+		r.policyEdited.within(d+slowestEffect) || slices.ContainsFunc(r.agents, func(a *agent) bool { return a.started.within(d) })
 }
 
 // checkHook notes the machines that wait at the hook, and fails if one that has

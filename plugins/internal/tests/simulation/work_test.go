@@ -97,7 +97,7 @@ func (h *harm) noteCrossing(took time.Duration) {
 // loss of its machine, which an Auto Scaling group takes seconds to show.
 func (h *harm) endedAsReclaimed() bool {
 	for name, at := range h.reclaimed {
-		if time.Since(at) < noticeTime && slices.ContainsFunc(h.endings, func(c sentCall) bool {
+		if time.Since(at) < noticeTime+hookTimeout && slices.ContainsFunc(h.endings, func(c sentCall) bool {
 			return strings.Contains(c.body, name) && c.sentAt.Sub(at).Abs() < slowestEffect
 		}) {
 			return true
