@@ -36,6 +36,9 @@ func (r *Reduction) Removal(token string) provider.Removal {
 
 // BeginReduction records the reduction before it is sent.
 func (ws *Writes) BeginReduction(now time.Time, r *Reduction) {
+	if Uneven(ws.pool, ws.pool.Members) {
+		ws.EvenedAt = now
+	}
 	size := ws.pool.Size.Units
 	w := &Write{State: doubtful, At: now, From: size, To: r.Size, Top: max(size, ws.pool.Tally().Size)}
 	if !r.Lower {

@@ -14,6 +14,8 @@ type Writes struct {
 	Last *Write
 	// Retry paces launches and removals, and TidyRetry calls of Tidy.
 	Retry, TidyRetry Retry
+	// EvenedAt is when something was last taken out of the pool while it was uneven.
+	EvenedAt time.Time
 
 	// throttledSince and throttledAt are the first and last of a run of throttled launches.
 	throttledSince, throttledAt time.Time

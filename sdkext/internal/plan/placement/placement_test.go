@@ -150,6 +150,22 @@ func TestWhatIsLaunchedAheadBesideATerminationIsTakenIn(t *testing.T) {
 	assert.Equal(t, 6, l.Request.Size)
 }
 
+func TestALaunchAheadThatCrossesWithTheTerminationThatEvensThePoolIsTakenIn(t *testing.T) {
+	for after, takenIn := range map[time.Duration]bool{2 * time.Second: true, 3 * time.Minute: false} {
+		p := rebalancing("joined@a joined@a joined@a joined@b")
+		p.Seen.LaunchesAhead, p.Seen.Rebalances = true, []string{"a", "b"}
+		g := inventorytest.New(p)
+		r := placement.Reduce(g.Pools[0], []*inventory.Member{g.Member("p1")}, 0)
+		g.Pools[0].Writes.BeginReduction(g.Now, r)
+		g.Pools[0].Writes.EndReduction(g.Now, r, nil)
+
+		g.Seen["p"].Members[0].State, g.Seen["p"].Size = provider.Leaving, 3
+		g.Add("p", "starting@b")
+		g.Read(after)
+		assert.Equal(t, takenIn, placement.TakeIn(g.Now, g.Pools[0]) != nil, after)
+	}
+}
+
 func TestWhichDrainsAreTakenBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		pools     []inventorytest.Pool

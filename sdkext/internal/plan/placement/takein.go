@@ -12,6 +12,10 @@ import (
 // ending the one that it replaces.
 const recentArrival = 5 * time.Minute
 
+// crossing is how long after a termination has evened a pool out a launch may yet
+// show that the cloud began for the same purpose.
+const crossing = 30 * time.Second
+
 // TakeIn gives the raise of a pool's size that covers the machines which the cloud
 // has launched to even the pool out, or nil. Left beyond the size, they would have
 // the cloud end as many others, undrained. Within it they are a surplus over the
@@ -31,7 +35,7 @@ func TakeIn(now time.Time, p *inventory.Pool) *inventory.Launch {
 	// Any other excess is rounding, an operator's wish, or a replacement whose
 	// predecessor the cloud would end all the same.
 	before, ok := withoutNewest(now, p, excess)
-	if !ok || !inventory.Uneven(p, before) {
+	if !ok || !inventory.Uneven(p, before) && now.Sub(p.Writes.EvenedAt) > crossing {
 		return nil
 	}
 	return &inventory.Launch{
