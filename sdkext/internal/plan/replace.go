@@ -102,8 +102,13 @@ func (p replacer) launchAhead(cause inventory.Cause, predecessors []*inventory.M
 func (p replacer) drainPredecessors(now time.Time, units int) {
 	step := p.replacements.Step
 	candidates := p.candidates(now)
-	if from := p.inventory.PoolByID(step.Pool); from != nil || step.Cause != inventory.Return {
+	switch from := p.inventory.PoolByID(step.Pool); {
+	case step.Cause != inventory.Return:
 		candidates = replacement.Weighing(replacement.Of(candidates, from, step.Cause), step.Weight)
+	case from != nil:
+		candidates = replacement.Of(candidates, from, step.Cause)
+	default:
+		candidates = replacement.Weighing(candidates, step.Weight)
 	}
 	ranked := p.ranked(step.Cause, candidates)
 	if p.rankFailure != "" {

@@ -37,7 +37,7 @@ type Step struct {
 	Since   time.Time `json:"since"`
 	// Revision is that of the replacements' pool when the step began.
 	Revision string `json:"revision,omitempty"`
-	// Weight is that of each predecessor, or zero if they may differ. Rounding is
+	// Weight is that of each predecessor, or for a return of the first. Rounding is
 	// what the group had beyond its goal already, for the sake of whole machines.
 	Weight   int `json:"weight,omitempty"`
 	Rounding int `json:"rounding,omitempty"`
@@ -136,9 +136,7 @@ func (r *Replacements) Begin(now time.Time, cause inventory.Cause, predecessors 
 	from := predecessors[0].Pool
 	s := &Step{Cause: cause, Pool: from.ID, Into: from.ID, Units: units, InPlace: into == nil, Phase: launching, Since: now}
 	s.Rounding = max(0, r.inventory.Tally().Joined-r.goal)
-	if cause != inventory.Return {
-		s.Weight = predecessors[0].Weight
-	}
+	s.Weight = predecessors[0].Weight
 	if s.Revision = from.Revision(); into != nil {
 		s.Into, s.Revision, r.inventory.Ahead = into.ID, into.Revision(), units
 	}
