@@ -89,6 +89,9 @@ bench: build agent ## Measure outages and scale, and redraw the README's chart
 	go test ./plugins/internal/tests/outages -tags bench -run '^TestBenchChart$$' -count 1 -chart '$(CURDIR)/docs/demand.svg'
 	go test -tags bench -run '^TestBench' -skip '^TestBenchChart$$' -p 1 -count 1 -v -timeout 60m $(BENCHMARKS)
 
+# The linter's cache holds findings with their paths. Shared between two
+# checkouts, it reports the other's paths, to which no exclusion applies.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint and go vet
 	go vet -tags integration,bench ./...
 	go vet -C $(PROVIDER) ./...
