@@ -37,10 +37,15 @@ type replyWait struct {
 	slowestAt time.Time
 }
 
-// watch allows what fits the deadline of Status, so that one hanging pool leaves
+// limit allows what fits the deadline of Status, so that one hanging pool leaves
 // time to answer for the others, or more if the service needs it.
-func (r replyWait) watch(ctx context.Context, p *policy) *stallWatch {
-	return watchForStall(ctx, max(shortestReplyWait, p.statusTimeout*4/5, r.needs), readTimeout)
+func (r replyWait) limit(p *policy) time.Duration {
+	return max(shortestReplyWait, p.statusTimeout*4/5, r.needs)
+}
+
+// nomadLimit shortens the wait for a reply while the planner cannot afford it.
+func (h host) nomadLimit(usual time.Duration) time.Duration {
+	return min(usual, cmp.Or(plan.LongestNomadWait(h.group), usual))
 }
 
 // learn takes the outcome of a read. Where nothing answers, waiting longer holds nothing up.
@@ -55,7 +60,7 @@ func (r *replyWait) learn(slowest time.Duration, anyAnswers bool) {
 }
 
 func (h host) readNomad(step *plan.ReadNomad) {
-	began, w := time.Now(), h.reads.nomad.watch(h.ctx, h.policy)
+	began, w := time.Now(), watchForStall(h.ctx, h.nomadLimit(h.reads.nomad.limit(h.policy)), readTimeout)
 	defer w.stop()
 	step.Reading = h.backend.cluster.Read(w.ctx, h.policy.nodes, step.EveryNode)
 	step.Reading.At = time.Now()
@@ -68,7 +73,7 @@ func (h host) readNomad(step *plan.ReadNomad) {
 }
 
 func (h host) readPools(step *plan.ReadPools) {
-	began, w := time.Now(), h.reads.cloud.watch(h.ctx, h.policy)
+	began, w := time.Now(), watchForStall(h.ctx, h.reads.cloud.limit(h.policy), readTimeout)
 	defer w.stop()
 	errs := guard.Each(step.Pools, maxPools, func(r *plan.PoolRead) (err error) {
 		r.Reading.Observation, err = h.pools[r.Name].Observe(w.ctx, r.Query)

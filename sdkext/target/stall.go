@@ -15,6 +15,8 @@ type stallWatch struct {
 	ctx   context.Context
 	limit time.Duration
 	stop  func()
+	// outer is the watch of the step that this is a part of, or nil.
+	outer *stallWatch
 
 	mu    sync.Mutex
 	timer *time.Timer
@@ -36,6 +38,7 @@ func watchForStall(ctx context.Context, limit, total time.Duration) *stallWatch 
 	ctx, stopTotal := context.WithTimeoutCause(ctx, total, stallError(total))
 	ctx, cancel := context.WithCancelCause(ctx)
 	w := &stallWatch{limit: limit, timer: time.AfterFunc(limit, func() { cancel(stallError(limit)) })}
+	w.outer, _ = ctx.Value(stallWatchKey{}).(*stallWatch)
 	w.ctx = context.WithValue(ctx, stallWatchKey{}, w)
 	w.stop = func() {
 		w.mu.Lock()
@@ -48,6 +51,9 @@ func watchForStall(ctx context.Context, limit, total time.Duration) *stallWatch 
 }
 
 func (w *stallWatch) replied(took time.Duration) {
+	if w.outer != nil {
+		w.outer.replied(took)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.slowest = max(w.slowest, took); w.ctx.Err() == nil {

@@ -56,7 +56,7 @@ func (h host) Do(step plan.Step) {
 			step.Notices = h.plugin.notices.recent()
 		}
 	case *plan.ReadServices:
-		step.Err = h.ask(func(ctx context.Context) (err error) {
+		step.Err = h.askNomad(h.ctx, func(ctx context.Context) (err error) {
 			step.Services, err = h.backend.cluster.Services(ctx, step.NodeIDs, step.Awaited)
 			return err
 		})
@@ -99,14 +99,14 @@ func (h host) rank(step *plan.Rank) error {
 		strategy = sdk.TargetNodeSelectorStrategyOldestCreateIndex
 	}
 	var ranked []string
-	err := h.ask(func(ctx context.Context) (err error) {
+	err := h.askNomad(h.ctx, func(ctx context.Context) (err error) {
 		ranked, err = h.backend.cluster.Rank(ctx, strategy, step.NodeIDs, h.log)
 		return err
 	})
 	if err != nil || len(ranked) == 0 {
 		return err
 	}
-	return h.ask(func(ctx context.Context) (err error) {
+	return h.askNomad(h.ctx, func(ctx context.Context) (err error) {
 		if step.Idle, err = h.backend.cluster.Idle(ctx, ranked); err == nil {
 			step.Ranked = ranked
 		}
@@ -116,8 +116,10 @@ func (h host) rank(step *plan.Rank) error {
 
 func (h host) doNodeTasks(step *plan.NodeTasks) {
 	err := h.write(func(ctx context.Context) error {
-		h.backend.cluster.Do(ctx, step.Tasks)
-		return nil
+		return h.askNomad(ctx, func(ctx context.Context) error {
+			h.backend.cluster.Do(ctx, step.Tasks)
+			return nil
+		})
 	})
 	for _, task := range step.Tasks {
 		task.Err = cmp.Or(h.plugin.clean(task.Err), err)
@@ -127,13 +129,17 @@ func (h host) doNodeTasks(step *plan.NodeTasks) {
 // write is ask for a call that changes something, and so needs the lease.
 func (h host) write(call func(context.Context) error) error {
 	err := errMayNotWrite
-	h.plugin.leases.Write(h.ctx, h.key.name, func() { err = h.ask(call) })
+	h.plugin.leases.Write(h.ctx, h.key.name, func() { err = h.ask(h.ctx, longestReplyWait, call) })
 	return err
 }
 
+func (h host) askNomad(ctx context.Context, call func(context.Context) error) error {
+	return h.ask(ctx, h.nomadLimit(longestReplyWait), call)
+}
+
 // ask bounds a call to a provider or to Nomad, and makes its error safe to show.
-func (h host) ask(call func(context.Context) error) error {
-	w := watchForStall(h.ctx, longestReplyWait, writeTimeout)
+func (h host) ask(ctx context.Context, replyLimit time.Duration, call func(context.Context) error) error {
+	w := watchForStall(ctx, replyLimit, writeTimeout)
 	defer w.stop()
 	return h.plugin.clean(w.explain(guard.Call(func() error { return call(w.ctx) })))
 }

@@ -37,6 +37,9 @@ func (p *pass) act() bool {
 // what it began.
 func (p *pass) next(now time.Time, active bool) *action {
 	if active {
+		if pools := p.unwatched(now); len(pools) > 0 {
+			return &action{do: func() { p.read(false, pools, false) }}
+		}
 		removal.DrainDoomed(now, p.removals)
 		p.takeBackDrains(now)
 	}

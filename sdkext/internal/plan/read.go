@@ -16,12 +16,13 @@ const maxReadAge = 3 * time.Second
 type reader struct {
 	group *Group
 	host  Host
-	// freshAt is when each pool was last read past its cache.
-	freshAt map[*inventory.Pool]time.Time
+	began time.Time
+	// readAt is when the last read of each pool ended, and freshAt when it was last read past its cache.
+	readAt, freshAt map[*inventory.Pool]time.Time
 }
 
 func newReader(g *Group, host Host) reader {
-	return reader{group: g, host: host, freshAt: map[*inventory.Pool]time.Time{}}
+	return reader{group: g, host: host, began: host.Now(), readAt: map[*inventory.Pool]time.Time{}, freshAt: map[*inventory.Pool]time.Time{}}
 }
 
 // readFor reads everything for a call of the agent's. Between two calls it reads
@@ -75,8 +76,9 @@ func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 		r.host.Do(step)
 	}
 	for _, read := range step.Pools {
-		if read.Query.Fresh {
-			r.freshAt[g.inventory.Pool(read.Name)] = read.Reading.At
+		p := g.inventory.Pool(read.Name)
+		if r.readAt[p] = r.host.Now(); read.Query.Fresh {
+			r.freshAt[p] = read.Reading.At
 		}
 	}
 	g.observe(r.host.Now(), step.Pools)

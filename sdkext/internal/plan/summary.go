@@ -62,7 +62,7 @@ func summarize(now time.Time, g *Group) Summary {
 	s.Holds, s.Freed = g.holds.Published()
 	s.Conditions, s.Roster, s.Replacement = conditions(now, g), inventory.RosterOf(now, g.inventory), progress(g)
 	for _, p := range g.inventory.Pools {
-		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally()), Postponed: removal.Postponed(p)}
+		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally()), Postponed: removal.Postponed(now, p)}
 		if p.Reads.Faults > 0 {
 			summary.Unreadable = p.Reads.Cause.String()
 		}

@@ -9,9 +9,14 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 )
 
-// unevenPoll is the pace of reads while a pool is uneven, which can be for days.
-// One real group ended a machine 23 seconds after launching its replacement.
-const unevenPoll = 5 * time.Second
+// One real group ended a machine 23 seconds after launching its replacement, so
+// these two together must stay well below that.
+const (
+	// unevenPoll is the pace of reads while a pool is uneven, which can be for days.
+	unevenPoll = 5 * time.Second
+	// unevenNomadWait is the longest that Nomad may then take over a reply.
+	unevenNomadWait = 10 * time.Second
+)
 
 // takeIns has the time of each pool's last take-in, so that one which the cloud
 // refuses is not sent again at once.
@@ -43,7 +48,23 @@ func atMax(p *inventory.Pool) bool { return p.Seen.Max != nil && p.Size.Units >=
 // mayLaunchAhead reports whether the pool must be watched for a machine to take in.
 func mayLaunchAhead(p *inventory.Pool) bool { return !atMax(p) && inventory.Uneven(p, p.Members) }
 
-// watchUneven shortens the wait for the next pass while that is so of any pool.
+// LongestNomadWait is how long the host may wait for a reply of Nomad's, or zero
+// if the group can afford any wait.
+func LongestNomadWait(g *Group) time.Duration {
+	if g != nil && slices.ContainsFunc(g.inventory.Pools, mayLaunchAhead) {
+		return unevenNomadWait
+	}
+	return 0
+}
+
+// unwatched gives the uneven pools that the slow steps of a pass have kept from being read.
+func (r reader) unwatched(now time.Time) []*inventory.Pool {
+	return slices.DeleteFunc(slices.Clone(r.group.inventory.Pools), func(p *inventory.Pool) bool {
+		return now.Sub(inventory.Latest(r.began, r.readAt[p])) <= unevenPoll || !p.Readable() || !mayLaunchAhead(p)
+	})
+}
+
+// watchUneven shortens the wait for the next pass while any pool may launch ahead.
 func watchUneven(v *inventory.Inventory, mode Mode, wait time.Duration) time.Duration {
 	if mode == Active && (wait == 0 || wait > unevenPoll) && slices.ContainsFunc(v.Pools, mayLaunchAhead) {
 		return unevenPoll

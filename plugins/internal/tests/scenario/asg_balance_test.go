@@ -10,6 +10,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 // lopsided grows a group of two zones to 5 and 1, while the second is out of stock.
@@ -51,6 +52,27 @@ func TestAnUnevenASGIsWatchedBetweenEvaluations(t *testing.T) {
 		s.wait(5 * time.Minute)
 		assert.LessOrEqual(s, s.calls("DescribeAutoScalingGroups"), 2, "an even group is left in peace")
 	})
+}
+
+func TestAnUnevenASGIsWatchedWhileNomadHangs(t *testing.T) {
+	for _, after := range []time.Duration{50 * time.Second, 60 * time.Second, 70 * time.Second} {
+		t.Run(after.String(), func(t *testing.T) {
+			play(t, func(s *setup) {
+				group, _ := s.lopsided(fakeaws.ASGConfig{})
+				lift := s.world.Inject(cloudtest.Fault{Service: fakenomad.Service, Hang: true})
+				s.wait(after)
+				s.aws.SetStock(fakeaws.EC2Offering{Zone: fourZones[1]}, -1)
+				var launchedAt time.Time
+				s.world.OnMachineStart(func(m cloudtest.Machine) { launchedAt = m.Started })
+				s.within(10*time.Minute, "AWS launches ahead", func() bool { return !launchedAt.IsZero() })
+				assert.Less(s, s.within(time.Minute, "that is taken in", func() bool { return group.Desired() > 6 }), 20*time.Second)
+				s.wait(5 * time.Minute)
+				lift()
+				s.settles(6, 5*time.Minute)
+				assert.Zero(s, group.Rebalanced())
+			})
+		})
+	}
 }
 
 func TestAnUnevenASGAtItsMaximumSizeSaysThatItCannotBeProtected(t *testing.T) {

@@ -200,6 +200,32 @@ func TestAWSIsKeptWaitingForANodeThatIsDisconnected(t *testing.T) {
 	})
 }
 
+// Nothing could keep its node from joining between the last look and the end of the wait.
+func TestAWSIsKeptWaitingForAMachineThatItTookWhileItBooted(t *testing.T) {
+	for name, node := range map[string]cloudtest.NodeConfig{"it joins": batch, "it never joins": {Class: class, NeverJoin: true}} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:1], Hook: fakeaws.ASGHook{Name: "drain", HeartbeatTimeout: time.Minute}})
+				policy.Target["lifecycle_hook"] = "drain"
+				s.demand.set(noData)
+				s.run(policy)
+				group.SetNode(node)
+				group.SetDesired(1)
+				s.within(time.Minute, "it boots", func() bool { return s.machines() == 1 })
+				s.wait(5 * time.Second)
+				group.SetDesired(0)
+				s.throughout(30*time.Second, "its wait goes on", func() bool { return s.calls("CompleteLifecycleAction") == 0 })
+				limit := 2 * time.Minute
+				if node.NeverJoin {
+					limit += 10 * time.Minute
+				}
+				s.within(limit, "it is let go", func() bool { return s.machines() == 0 })
+				assert.Zero(s, group.HookTimeouts())
+			})
+		})
+	}
+}
+
 func TestANodeThatGoesDownWithItsTerminationStopsNoRollout(t *testing.T) {
 	play(t, func(s *setup) {
 		group, policy := s.asg(fakeaws.ASGConfig{Zones: fourZones[:1], Desired: 2, Max: 2, TerminateHook: 2 * time.Minute})

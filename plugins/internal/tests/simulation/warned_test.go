@@ -112,10 +112,6 @@ func (r *run) checkHook(p *pool, all machines) {
 			r.announce(atHook, all.where(func(m machine) bool { return m.ID == instance.ID && m.pool == p }))
 		}
 	}
-	// One that AWS took while it booted may join after the last look, as a node may go back to work.
-	for _, m := range all.where(func(m machine) bool { return m.pool == p && m.NodeID == "" && r.notices.has(m, atHook) }) {
-		r.harm.backAtWork(m, time.Now())
-	}
 	before, waiting := p.hookTimeouts, p.waiting
 	p.hookTimeouts = p.asg.HookTimeouts()
 	p.waiting = all.where(func(m machine) bool {

@@ -111,6 +111,11 @@ func (m *Member) Departing() bool { return m.State == provider.Leaving || m.Stat
 // Disconnected reports whether its node is out of touch, and Nomad expects its work to run on.
 func (m *Member) Disconnected() bool { return m.node.disconnected }
 
+// MayYetJoin reports whether it has had no node, and launch_timeout has not passed.
+func (m *Member) MayYetJoin(now time.Time) bool {
+	return !m.Joined && !m.Pool.inventory.Overdue(now, Latest(m.Since, m.node.startedAt))
+}
+
 // Doomed reports whether the machine still runs, and the cloud is about to take it back.
 func (m *Member) Doomed() bool {
 	return m.Notice == provider.Interruption && (m.State == provider.Starting || m.State == provider.Running)

@@ -35,23 +35,24 @@ func DrainDoomed(now time.Time, rs *Removals) {
 
 // Postponed lists the pool's machines that the cloud should go on waiting for.
 // One that cannot be drained is left to the cloud's own timeout.
-func Postponed(p *inventory.Pool) (memberIDs []string) {
+func Postponed(now time.Time, p *inventory.Pool) (memberIDs []string) {
 	for _, m := range p.Members {
-		if m.AwaitsDrain && (m.Node != nil && !m.Node.RunsAgent || m.Disconnected()) {
+		if m.AwaitsDrain && (m.Node != nil && !m.Node.RunsAgent || m.Disconnected() || m.MayYetJoin(now)) {
 			memberIDs = append(memberIDs, m.ID)
 		}
 	}
 	return memberIDs
 }
 
-// Emptied lists the pool's machines for which the cloud need wait no longer.
+// Emptied lists the pool's machines for which the cloud need wait no longer. One
+// that boots is waited for, or it could join and get work after the last look.
 func Emptied(now time.Time, rs *Removals, p *inventory.Pool) (members []*inventory.Member) {
 	if !rs.inventory.Nomad.Readable || !p.Readable() {
 		return nil
 	}
 	for _, m := range p.Members {
 		r := rs.byMember[m]
-		if m.AwaitsDrain && (r != nil && r.state == drained || r == nil && !m.Claimed && rs.inventory.Nomad.Unidentified == 0) {
+		if m.AwaitsDrain && (r != nil && r.state == drained || r == nil && !m.Claimed && !m.MayYetJoin(now) && rs.inventory.Nomad.Unidentified == 0) {
 			members = append(members, m)
 		}
 	}
