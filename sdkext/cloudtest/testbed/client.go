@@ -38,6 +38,7 @@ client {
   max_kill_timeout         = "10m"
   gc_disk_usage_threshold  = 100
   gc_inode_usage_threshold = 100
+  %s
 
   drain_on_shutdown {
     deadline = "1h"
@@ -64,7 +65,28 @@ type client struct {
 
 // StartClient runs a client that takes itself to be on a Compute Engine
 // machine, and has its name. It may be called from any goroutine.
-func (n *Nomad) StartClient(m cloudtest.Machine, class string) {
+func (n *Nomad) StartClient(m cloudtest.Machine, class string) { n.startClient(m, class, "") }
+
+// hostHCL is what a client needs for tasks that listen and that use a volume.
+const hostHCL = `
+  min_dynamic_port = %d
+  max_dynamic_port = %d
+
+  host_volume %q {
+    path      = %q
+    read_only = true
+  }
+`
+
+// StartHost runs a client that has no class, and offers a directory as a host
+// volume. Its tasks get ports that no other client on this machine gives out.
+func (n *Nomad) StartHost(t testing.TB, m cloudtest.Machine, volume, dir string) {
+	t.Helper()
+	first, last := ReservePorts(t)
+	n.startClient(m, "", fmt.Sprintf(hostHCL, first, last, volume, dir))
+}
+
+func (n *Nomad) startClient(m cloudtest.Machine, class, moreHCL string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.clients == nil {
@@ -75,8 +97,10 @@ func (n *Nomad) StartClient(m cloudtest.Machine, class string) {
 		cgroups = "no_cgroups = true" // Later versions reject the key.
 	}
 	metadata := httptest.NewServer(gceMetadata(m))
-	agent, _, err := n.startAgent(fmt.Sprintf(clientHCL, m.Name, n.rpcAddress, class, ClientCPU, cgroups),
+	agent, _, err := n.startAgent(fmt.Sprintf(clientHCL, m.Name, n.rpcAddress, class, ClientCPU, moreHCL, cgroups),
 		"GCE_ENV_URL="+metadata.URL+"/",
+		// The Docker driver looks for its containers even though it is not allowed.
+		"DOCKER_HOST=tcp://"+n.nowhere.Listener.Addr().String(),
 		"AWS_ENV_URL="+n.nowhere.URL+"/latest", "AZURE_ENV_URL="+n.nowhere.URL+"/", "DO_ENV_URL="+n.nowhere.URL+"/")
 	if err != nil {
 		metadata.Close()

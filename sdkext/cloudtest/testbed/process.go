@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -162,6 +163,22 @@ func freePorts(n int) ([]int, error) {
 		}
 	}
 	return nil, errors.New("found no free port")
+}
+
+// ReservePorts gives a test a range of its own, above those of freePorts and
+// below the kernel's. A listener just below it tells other tests that it is taken.
+func ReservePorts(t testing.TB) (first, last int) {
+	t.Helper()
+	const lowest, size, ranges = 20000, 100, 120
+	for _, i := range rand.Perm(ranges) {
+		port := lowest + i*size
+		if listener, err := net.Listen("tcp", loopback(port)); err == nil {
+			t.Cleanup(func() { _ = listener.Close() }) // Nothing was written.
+			return port + 1, port + size - 1
+		}
+	}
+	t.Fatal("found no free range of ports")
+	return 0, 0
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
