@@ -129,7 +129,8 @@ func (r *Rig) Close() error {
 }
 
 // SetPolicy writes a policy file, or removes it if hcl is empty. A running
-// agent sees the change after [Rig.Reload].
+// agent sees a new or removed file after [Rig.Reload], and an edit only after
+// [Rig.Restart].
 func (r *Rig) SetPolicy(name, hcl string) error {
 	file := filepath.Join("policies", name+".hcl")
 	if hcl == "" {
