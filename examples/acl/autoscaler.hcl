@@ -3,6 +3,10 @@
 #   nomad acl policy apply autoscaler autoscaler.hcl
 #   nomad acl token create -name autoscaler -policy autoscaler
 #
+# Or, in place of a token, for the workload identity of examples/nomad-job:
+#
+#   nomad acl policy apply -namespace default -job autoscaler autoscaler autoscaler.hcl
+#
 # An agent that also scales jobs needs "read-job-scaling" and "scale-job" in
 # their namespaces.
 
@@ -31,10 +35,15 @@ namespace "default" {
     "read-scaling-policy",
   ]
 
-  # Only for ledger = "nomad". "destroy" clears away the records of removed policies.
   variables {
+    # Only for ledger = "nomad". "destroy" clears away the records of removed policies.
     path "nomad-autoscaler-capacity/*" {
       capabilities = ["list", "read", "write", "destroy"]
+    }
+
+    # Only for high_availability. Without it the agent exits as soon as it starts.
+    path "nomad-autoscaler/lock" {
+      capabilities = ["read", "write"]
     }
   }
 }
