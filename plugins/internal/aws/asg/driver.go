@@ -48,10 +48,11 @@ func (c cloud) Pool(poolConfig provider.PoolConfig) (provider.Pool, error) {
 		judge:      outdated.Judge{Describe: compute.DescribeLaunchTemplateVersions},
 		details:    details{describe: compute.DescribeInstances},
 	}
+	p.launchHooks.hooks = &hooks{client: p.client, group: cfg.Name}
 	if cfg.Hook == "" {
 		return p, nil
 	}
-	p.postponer = newPostponer(p.client, cfg.Name, cfg.Hook)
+	p.postponer = newPostponer(p.client, p.launchHooks.hooks, cfg.Name, cfg.Hook)
 	return hookedPool{p, p.postponer}, nil
 }
 

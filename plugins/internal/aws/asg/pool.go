@@ -30,13 +30,13 @@ type pool struct {
 	client *autoscaling.Client
 
 	// last is the latest reading.
-	last       group
-	activities activities
-	refresh    refresh
-	hooks      hooks
-	protection protection
-	judge      outdated.Judge
-	details    details
+	last        group
+	activities  activities
+	refresh     refresh
+	launchHooks launchHooks
+	protection  protection
+	judge       outdated.Judge
+	details     details
 	// postponer is nil without a lifecycle_hook.
 	postponer *postponer
 	warmPool  warmPool
@@ -107,9 +107,9 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	}
 	if g.excess() < 0 {
 		seen.Refusals = p.causes(ctx, g, seen.Offerings, query.Since)
-		p.hooks.follow(ctx, p.client, p.name, len(seen.Refusals) > 0)
+		p.launchHooks.follow(ctx, len(seen.Refusals) > 0)
 	}
-	seen.CanLower = noScaling == "" && p.hooks.whyNotLower() == "" && p.protection.whyNotLower(g) == "" && !launchLikely(g, seen.Refusals, query.Since)
+	seen.CanLower = noScaling == "" && p.launchHooks.whyNotLower() == "" && p.protection.whyNotLower(g) == "" && !launchLikely(g, seen.Refusals, query.Since)
 	if g.rebalances() {
 		seen.Rebalances = g.AvailabilityZones
 	}
@@ -160,7 +160,7 @@ func launchLikely(g group, refused refusal.List, since time.Time) bool {
 }
 
 func (p *pool) warnings(g group) []string {
-	warnings := []string{p.activities.warning, p.refresh.warning, p.hooks.warning(), p.protection.warning(g)}
+	warnings := []string{p.activities.warning, p.refresh.warning, p.launchHooks.warning(), p.protection.warning(g)}
 	if p.decrements.ignoreWeights {
 		warnings = append(warnings, "terminating a weighted instance lowered the desired capacity by only 1, so AWS replaced it: "+
 			"no more are removed until the agent is reloaded")

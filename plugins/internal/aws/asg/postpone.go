@@ -11,7 +11,6 @@ import (
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
@@ -31,22 +30,21 @@ const (
 )
 
 // postponer works the group's termination hook. It shares nothing with the pool
-// but the client, and holds no lock during a call.
+// but the client and the hooks, and holds no lock during a call.
 type postponer struct {
 	client      *autoscaling.Client
+	hooks       *hooks
 	group, hook string
 
 	mu         sync.Mutex
-	timeout    time.Duration
 	hookReadAt time.Time
-	mistake    string
 	beatAt     map[string]time.Time
 	// released have been let go, though another hook may keep them waiting.
 	released map[string]bool
 }
 
-func newPostponer(client *autoscaling.Client, group, hook string) *postponer {
-	return &postponer{client: client, group: group, hook: hook, beatAt: map[string]time.Time{}, released: map[string]bool{}}
+func newPostponer(client *autoscaling.Client, hooks *hooks, group, hook string) *postponer {
+	return &postponer{client: client, hooks: hooks, group: group, hook: hook, beatAt: map[string]time.Time{}, released: map[string]bool{}}
 }
 
 // holds takes all the instances that wait in some hook, and gives those that may
@@ -85,9 +83,10 @@ func (p *postponer) Postpone(ctx context.Context, ids []string) error {
 // due puts the longest wait first, so that throttling starves no instance. One
 // that is new to us is due at once: it may have waited since before a restart.
 func (p *postponer) due(ids []string) []string {
+	timeout := time.Duration(awssdk.ToInt32(p.hooks.reading().named(p.hook).HeartbeatTimeout)) * time.Second
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	interval := max(p.timeout, shortestTimeout) / beatsPerTimeout
+	interval := max(timeout, shortestTimeout) / beatsPerTimeout
 	due := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return p.released[id] || time.Since(p.beatAt[id]) < interval })
 	slices.SortStableFunc(due, func(a, b string) int { return p.beatAt[a].Compare(p.beatAt[b]) })
 	return due
@@ -97,12 +96,10 @@ func (p *postponer) due(ids []string) []string {
 // the instance no longer waited, while the real hook timed out under its work.
 func (p *postponer) warnings(ctx context.Context) []string {
 	p.followHook(ctx, hookInterval)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.mistake == "" {
-		return nil
+	if mistake := p.mistake(); mistake != "" {
+		return []string{mistake}
 	}
-	return []string{p.mistake}
+	return nil
 }
 
 func (p *postponer) followHook(ctx context.Context, interval time.Duration) {
@@ -114,29 +111,11 @@ func (p *postponer) followHook(ctx context.Context, interval time.Duration) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeoutDeadline)
 	defer cancel()
-	hook, err := p.describe(ctx)
+	_ = p.hooks.read(ctx) // The last answer stands.
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hookReadAt = time.Now()
-	// After a failure the last answer stands.
-	if err == nil {
-		p.timeout, p.mistake = time.Duration(awssdk.ToInt32(hook.HeartbeatTimeout))*time.Second, p.mistakeIn(hook)
-	}
-}
-
-// describe gives the zero value if the group has no such hook.
-func (p *postponer) describe(ctx context.Context) (types.LifecycleHook, error) {
-	reply, err := aws.Classified(p.client.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &p.group}, retryRead))
-	if err != nil {
-		return types.LifecycleHook{}, err
-	}
-	for _, hook := range reply.LifecycleHooks {
-		if awssdk.ToString(hook.LifecycleHookName) == p.hook {
-			return hook, nil
-		}
-	}
-	return types.LifecycleHook{}, nil
 }
 
 func (p *postponer) LetGo(ctx context.Context, removal provider.Removal) error {
@@ -164,8 +143,11 @@ func (p *postponer) LetGo(ctx context.Context, removal provider.Removal) error {
 	return asError(refused)
 }
 
-func (p *postponer) mistakeIn(hook types.LifecycleHook) string {
-	switch {
+func (p *postponer) mistake() string {
+	reading := p.hooks.reading()
+	switch hook := reading.named(p.hook); {
+	case !reading.known:
+		return ""
 	case hook.LifecycleHookName == nil:
 		return fmt.Sprintf("lifecycle_hook: the group has no hook %q", p.hook)
 	case awssdk.ToString(hook.LifecycleTransition) != terminateTransition:
@@ -176,11 +158,10 @@ func (p *postponer) mistakeIn(hook types.LifecycleHook) string {
 }
 
 func (p *postponer) check(ctx context.Context) []provider.Finding {
-	hook, err := p.describe(ctx)
-	if err != nil {
+	if err := p.hooks.read(ctx); err != nil {
 		return aws.Unchecked("lifecycle_hook", err)
 	}
-	if mistake := p.mistakeIn(hook); mistake != "" {
+	if mistake := p.mistake(); mistake != "" {
 		return []provider.Finding{{Fatal: true, Message: mistake}}
 	}
 	return aws.Risks("not checked: the permissions to send heartbeats and to complete lifecycle actions")

@@ -73,12 +73,12 @@ func (p *pool) returning(ctx context.Context, g group) []instance {
 	}
 	w.served = served
 	if w.read(ctx, p.client, p.name); len(w.waiting) > 0 {
-		p.hooks.follow(ctx, p.client, p.name, false)
+		p.launchHooks.follow(ctx, false)
 	}
 	var returning []instance
 	for _, raw := range w.waiting {
 		in, err := g.readInstance(raw)
-		if err == nil && !listed[in.id] && (!served[in.id].IsZero() || p.hooks.known && !p.hooks.atLaunch) {
+		if err == nil && !listed[in.id] && (!served[in.id].IsZero() || p.launchHooks.ruledOut()) {
 			returning, served[in.id] = append(returning, in), time.Now()
 		}
 	}

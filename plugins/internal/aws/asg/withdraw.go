@@ -43,10 +43,10 @@ func (p *pool) Withdraw(ctx context.Context, removal provider.Removal) error {
 	if max(removal.Size, before.min, before.capacity()) >= before.desired {
 		return nil
 	}
-	if err := p.hooks.read(ctx, p.client, p.name); err != nil {
+	if err := p.launchHooks.read(ctx); err != nil {
 		return err
 	}
-	if reason := cmp.Or(p.hooks.whyNotLower(), p.protection.whyNotLower(before)); reason != "" {
+	if reason := cmp.Or(p.launchHooks.whyNotLower(), p.protection.whyNotLower(before)); reason != "" {
 		return notLowered(reason)
 	}
 	if err := p.protectAll(ctx, before); err != nil {
