@@ -1,6 +1,7 @@
 package fakeaws
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -82,7 +83,13 @@ func (c *awsCall) updateAutoScalingGroup() (any, *awsError) {
 }
 
 func (c *awsCall) terminateInstanceInAutoScalingGroup() (any, *awsError) {
-	id := c.get("InstanceId")
+	if c.has("InstanceIds.member.2") {
+		return nil, asgInvalid("cloudtest terminates one instance at a time")
+	}
+	if c.has("InstanceIds") && !c.has("AutoScalingGroupName") {
+		return nil, asgInvalid("AutoScalingGroupName is required with InstanceIds.")
+	}
+	id := cmp.Or(c.get("InstanceId"), c.get("InstanceIds.member.1"))
 	m := c.groupMembers[id]
 	if m == nil {
 		return nil, asgInvalid("Instance Id not found - No managed instance found for instance ID: %s", id)

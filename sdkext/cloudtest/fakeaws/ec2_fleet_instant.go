@@ -182,15 +182,10 @@ func singleChoices(pools []*fleetPool, options awsQuery) (choices [][]*fleetPool
 }
 
 func (l *instantLaunch) reserveIn(p *fleetPool, m Market) *awsError {
-	hasTags := l.has("TagSpecification") || len(p.template.Tags) > 0
-	switch {
-	case !l.policy.allows("ec2:RunInstances", l.launchResources(p)...):
-		return awsDenied(ServiceEC2, "RunInstances", l.caller, "")
-	case hasTags && !l.policy.allows("ec2:CreateTags", l.newInstanceResource()):
-		return awsDenied(ServiceEC2, "CreateTags", l.caller, "")
-	case p.template.InstanceProfile != "" && !l.policy.allows("iam:PassRole", passedRole(p.template.InstanceProfile)):
-		return awsDenied("iam", "PassRole", l.caller, p.template.InstanceProfile)
-	case !l.tokens.holds(1), l.allowed <= 0:
+	if denied := l.mayLaunch(p.launchSpec); denied != nil {
+		return denied
+	}
+	if !l.tokens.holds(1) || l.allowed <= 0 {
 		return awsErrorf("RequestLimitExceeded", "Request limit exceeded.")
 	}
 	err := l.reserve(p.launchSpec, m)

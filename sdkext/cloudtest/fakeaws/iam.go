@@ -67,7 +67,18 @@ func (c *awsCall) authorized() bool {
 	if role := c.behavior.RequiredRole; role != "" && role != c.caller.role && c.service != ServiceSTS {
 		return false
 	}
-	return c.action == "GetCallerIdentity" || c.policy.allows(string(c.service)+":"+c.action, c.resources()...)
+	// RunInstances is judged once its template and subnet have been found.
+	return c.action == "GetCallerIdentity" || c.action == "RunInstances" || c.policy.allows(string(c.service)+":"+c.action, c.resources()...)
+}
+
+// deniedResource names a group by its ARN, as IAM does.
+func (c *awsCall) deniedResource() string {
+	if c.service == ServiceAutoScaling && !strings.HasPrefix(c.action, "Describe") {
+		if groups := c.groupResources(); len(groups) > 0 {
+			return groups[0].arn
+		}
+	}
+	return c.resource
 }
 
 func awsDenied(service cloudtest.Service, action string, caller roleSession, resource string) *awsError {

@@ -157,7 +157,7 @@ func (c *awsCall) newInstanceResource() iamResource {
 }
 
 // launchResources leaves out the security groups, which the fake does not have.
-func (c *awsCall) launchResources(p *fleetPool) []iamResource {
+func (c *awsCall) launchResources(p *launchSpec) []iamResource {
 	if c.policy.statements == nil {
 		return nil
 	}

@@ -21,10 +21,12 @@ var awsServices = map[string]struct {
 		"DescribeFleetInstances":         (*awsCall).describeFleetInstances,
 		"DescribeFleets":                 (*awsCall).describeFleets,
 		"DescribeInstanceTypeOfferings":  (*awsCall).describeInstanceTypeOfferings,
+		"DescribeInstanceTypes":          (*awsCall).describeInstanceTypes,
 		"DescribeInstances":              (*awsCall).describeInstances,
 		"DescribeLaunchTemplateVersions": (*awsCall).describeLaunchTemplateVersions,
 		"DescribeSubnets":                (*awsCall).describeSubnets,
 		"ModifyFleet":                    (*awsCall).modifyFleet,
+		"RunInstances":                   (*awsCall).runInstances,
 		"TerminateInstances":             (*awsCall).terminateInstances,
 	}},
 	"2011-01-01": {ServiceAutoScaling, map[string]awsAction{
@@ -109,9 +111,9 @@ func (a *AWS) admit(c *awsCall, authorization string) *awsError {
 	case !c.takeRequestToken():
 		return awsThrottled(c.service, c.action)
 	case !c.authorized():
-		return awsDenied(c.service, c.action, c.caller, c.resource)
-	case c.get("DryRun") == "true":
-		return &awsError{http.StatusPreconditionFailed, "DryRunOperation", "Request would have succeeded, but DryRun flag is set."}
+		return awsDenied(c.service, c.action, c.caller, c.deniedResource())
+	case c.get("DryRun") == "true" && c.action != "RunInstances":
+		return awsDryRunPassed()
 	}
 	return nil
 }

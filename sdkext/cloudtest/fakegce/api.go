@@ -21,15 +21,18 @@ type gceView struct {
 	slots []*gceSlot
 }
 
-// Serves claims the paths under /compute/v1/, and those that give tokens.
+// Serves claims the paths under /compute/v1/ and /compute/beta/, and those that give tokens.
 func (c *Compute) Serves(r *cloudtest.Request) bool {
-	return strings.HasPrefix(r.Path, "/compute/v1/") || gceIsTokenPath(r.Path)
+	return strings.HasPrefix(r.Path, "/compute/v1/") || strings.HasPrefix(r.Path, gceBeta) || gceIsTokenPath(r.Path)
 }
 
 // Route implements [cloudtest.Fake].
 func (c *Compute) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) {
 	if gceIsTokenPath(r.Path) {
 		return c.routeToken(r)
+	}
+	if strings.HasPrefix(r.Path, gceBeta) {
+		return c.routeBeta(r)
 	}
 	fullPath := strings.TrimPrefix(r.Path, "/compute/v1/")
 	parts := strings.Split(fullPath, "/")
@@ -55,11 +58,11 @@ func (c *Compute) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler
 	case "GET instanceGroupManagers/listErrors":
 		return call("listErrors", false), c.onGroup(path, (*MIG).listErrors)
 	case "POST instanceGroupManagers/resize":
-		return call("resize", true), c.onGroup(path, (*MIG).resize)
+		return call("resize", true), c.onGroup(path, mayUpdate((*MIG).resize))
 	case "POST instanceGroupManagers/deleteInstances":
-		return call("deleteInstances", true), c.onGroup(path, (*MIG).deleteInstances)
+		return call("deleteInstances", true), c.onGroup(path, mayUpdate((*MIG).deleteInstances))
 	case "POST instanceGroupManagers/recreateInstances":
-		return call("recreateInstances", true), c.onGroup(path, (*MIG).recreateInstances)
+		return call("recreateInstances", true), c.onGroup(path, mayUpdate((*MIG).recreateInstances))
 	case "GET operations":
 		return call("operations.get", false), func(r *cloudtest.Request) cloudtest.Response { return c.readOperation(r, path, false) }
 	case "POST operations/wait":

@@ -19,7 +19,8 @@ const (
 // Compute is the fake Compute Engine API. Its operations, for [cloudtest.Fault] and
 // [cloudtest.Match], are "get", "listManagedInstances", "listErrors", "resize",
 // "deleteInstances", "recreateInstances", "operations.get", "operations.wait", "autoscalers.get",
-// "instanceTemplates.get" and "machineTypes.get". [ServiceOAuth] has "token", at
+// "instanceTemplates.get", "machineTypes.get" and "testIamPermissions".
+// [ServiceOAuth] has "token", at
 // /token, which also exchanges federated ones, and "generateAccessToken", under
 // /iamcredentials/.
 //
@@ -48,6 +49,8 @@ type Behavior struct {
 	// StockRole refuses reads of all but the groups themselves, which the
 	// role written for the built-in gce-mig target need not allow.
 	StockRole bool
+	// ReadOnlyRole lacks compute.instanceGroupManagers.update.
+	ReadOnlyRole bool
 
 	// OperationDelay is how long an operation runs before it takes effect.
 	OperationDelay time.Duration

@@ -51,6 +51,11 @@ func (c *Compute) getMachineType(path, zone, name string) cloudtest.Response {
 	}
 	t := gceTypeNamed(name)
 	reply := map[string]any{"kind": "compute#machineType", "name": name, "zone": zone, "selfLink": gceURL(path), "guestCpus": t.vCPUs}
+	series, _, _ := strings.Cut(name, "-")
+	reply["architecture"], reply["memoryMb"] = "X86_64", t.vCPUs*4096
+	if series == "t2a" || series == "c4a" {
+		reply["architecture"] = "ARM64"
+	}
 	if t.accelerators > 0 {
 		reply["accelerators"] = []map[string]any{{"guestAcceleratorType": t.accelerator, "guestAcceleratorCount": t.accelerators}}
 	}

@@ -20,6 +20,9 @@ type MIGConfig struct {
 	Size     int
 	Template InstanceTemplate
 	Node     cloudtest.NodeConfig
+	// Selections are the machine types of an instance flexibility policy. They show
+	// in the group's description, but VMs are still made from Template.
+	Selections []string
 
 	// Shape is "EVEN" (the default), "BALANCED", "ANY" or "ANY_SINGLE_ZONE".
 	Shape string

@@ -26,6 +26,7 @@ type gceGroup struct {
 	CurrentActions              map[string]int         `json:"currentActions"`
 	ListManagedInstancesResults string                 `json:"listManagedInstancesResults"`
 	DistributionPolicy          *gceDistributionPolicy `json:"distributionPolicy,omitempty"`
+	FlexibilityPolicy           any                    `json:"instanceFlexibilityPolicy,omitempty"`
 	StatefulPolicy              any                    `json:"statefulPolicy,omitempty"`
 	StandbyPolicy               struct {
 		Mode string `json:"mode"`
@@ -181,6 +182,9 @@ func (g *MIG) wire() gceGroup {
 	}
 	out.Zone, out.Region = g.scopeURLs()
 	g.wirePolicies(&out)
+	if types := g.config.Selections; len(types) > 0 {
+		out.FlexibilityPolicy = map[string]any{"instanceSelections": map[string]any{"any": map[string]any{"machineTypes": types}}}
+	}
 	if c := g.canary; c.template != nil {
 		out.Versions = append(out.Versions, gceVersion{gceURL(c.template.path), map[string]int{"fixed": c.size, "calculated": c.size}})
 	}

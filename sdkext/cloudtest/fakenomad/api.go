@@ -67,6 +67,11 @@ func (s *Nomad) Route(r *cloudtest.Request) (cloudtest.Call, cloudtest.Handler) 
 		return call("acl", rest), func(*cloudtest.Request) cloudtest.Response {
 			return cloudtest.TextResponse(http.StatusBadRequest, "ACL support disabled")
 		}
+	case read && kind == "agent" && rest == "members":
+		return call("members", ""), func(*cloudtest.Request) cloudtest.Response {
+			server := &api.AgentMember{Name: "server.global", Status: "alive", Tags: map[string]string{"build": string(s.version), "region": "global"}}
+			return cloudtest.JSONResponse(http.StatusOK, api.ServerMembers{ServerRegion: "global", Members: []*api.AgentMember{server}})
+		}
 	case read && kind == "scaling" && rest == "policies":
 		return call("policies.list", ""), func(r *cloudtest.Request) cloudtest.Response {
 			return s.query(r, 1, func() any { return []struct{}{} })

@@ -19,7 +19,7 @@ const Service cloudtest.Service = "nomad"
 // "nodes.list", "node.info", "node.allocations", "node.drain",
 // "node.eligibility", "node.purge", "allocation.info", "allocations.list",
 // "jobs.list", "job.info", "job.summary", "deployments.list", "evaluations.list", "variables.list",
-// "variable.get", "variable.put", "variable.delete", "acl" and "policies.list".
+// "variable.get", "variable.put", "variable.delete", "acl", "members" and "policies.list".
 // Reads support blocking queries.
 //
 // It keeps what really runs on a machine apart from what the servers believe,
