@@ -34,7 +34,7 @@ func (p *invocation) explain(_ context.Context, args []string) error {
 
 func (p *invocation) validate(ctx context.Context, args []string) error {
 	set := flags("validate")
-	live := set.Bool("live", false, "also read this binary's pools from the cloud, changing nothing")
+	live := set.Bool("live", false, "also check Nomad's token and this binary's pools and permissions, changing nothing")
 	paths, err := p.parse(set, args)
 	if err != nil {
 		return err

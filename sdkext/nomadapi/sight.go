@@ -63,6 +63,9 @@ func CheckSight(ctx context.Context, client *api.Client, also func(namespace str
 	})...)
 }
 
+// PatternOf gives a namespace that CheckSight has passed to also, as policies write it.
+func PatternOf(namespace string) string { return strings.ReplaceAll(namespace, unusedName, "*") }
+
 func checkReadJob(ctx context.Context, client *api.Client, namespace string) error {
 	query := &api.QueryOptions{Namespace: strings.ReplaceAll(namespace, "*", unusedName)}
 	_, _, err := client.Jobs().Info(unusedName, query.WithContext(ctx))

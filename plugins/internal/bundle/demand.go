@@ -12,7 +12,7 @@ import (
 
 var nomadDemand = validate.Plugin{
 	Kind: sdk.PluginTypeAPM, Name: query.Driver, CheckAgent: demand.CheckAgent,
-	CheckUse: checkDemandQuery, CheckTogether: checkDemandPolicies,
+	CheckUse: checkDemandQuery, CheckTogether: checkDemandPolicies, ReadsJobs: true,
 }
 
 // Demand gives the program of nomad-demand.

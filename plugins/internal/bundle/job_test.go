@@ -84,6 +84,28 @@ func TestAJobFromNomadsAPI(t *testing.T) {
 	requireFindings(t, setup{"job.json": string(encoded)}.validate(t), `job.json (local/policies/spot.hcl):6: error: cooldown = "soon"`)
 }
 
+func TestAPolicyTemplateMustRestartTheAgent(t *testing.T) {
+	const policy, agent = `left_delimiter  = "[["`, `destination = "local/agent.hcl"`
+	text := job(t, "testdata/job.nomad")[jobFile]
+	found := func(at, keys string) []string {
+		return certain(setup{jobFile: text}.edit(t, jobFile, at, at+"\n"+keys).validate(t))
+	}
+	requireFindings(t, found(policy, `change_mode = "signal"`), jobFile+`:38: error: change_mode = "signal": the agent ignores a change`)
+	requireFindings(t, found(policy, `change_mode = "noop"`), jobFile+`:38: error: change_mode = "noop"`)
+	requireFindings(t, found(policy, `change_mode = "restart"`))
+	requireFindings(t, found(policy, `change_mode = var.mode`))
+	requireFindings(t, found(agent, `change_mode = "signal"`))
+
+	// The policy comes whole from elsewhere.
+	assert.Contains(t, found(`task "agent" {`, "template {\ndestination = \"local/policies/a.hcl\"\nchange_mode = \"noop\"\ndata = \"{{ key `a` }}\"\n}"),
+		jobFile+`:15: error: change_mode = "noop": the agent ignores a change to this policy until it restarts; use "restart"`)
+
+	encoded, err := json.Marshal(map[string]any{"DestPath": "local/a.hcl", "ChangeMode": "signal", "EmbeddedTmpl": `scaling "a" {}`})
+	require.NoError(t, err)
+	assert.Contains(t, setup{"job.json": `{"Job": {"TaskGroups": [{"Tasks": [{"Templates": [` + string(encoded) + `]}]}]}}`}.validate(t)[0],
+		`job.json:1: warning: ChangeMode = "signal"`)
+}
+
 func TestAJobOfSomethingElse(t *testing.T) {
 	requireFindings(t, setup{jobFile: `job "web" {}`}.validate(t), jobFile+": could not check: the job: none of its templates")
 }
@@ -92,6 +114,7 @@ func TestNoStandInReachesTheCloud(t *testing.T) {
 	driver := catalog.ASGDriver(regionFromEnvironment)
 	driver.Connect = func(provider.Env) (provider.Cloud, error) { return nil, assert.AnError }
 	requireFindings(t, certain(job(t, "testdata/job.nomad").validate(t, driver)),
+		jobFile+":13: could not check: the Nomad token, since a job's task",
 		jobFile+":55: could not check: the cloud, since a template supplies")
 }
 

@@ -33,7 +33,7 @@ func answeredBy(world *cloudtest.World, driver provider.Driver) provider.Driver 
 	return driver
 }
 
-func withServiceAccount(t *testing.T) setup {
+func serviceAccountKeys(t *testing.T) string {
 	t.Helper()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
@@ -42,8 +42,11 @@ func withServiceAccount(t *testing.T) setup {
 		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
 	})
 	require.NoError(t, err)
-	return chain(t).edit(t, agentFile, `project = "acme"`,
-		fmt.Sprintf("project = \"acme\"\ngce_endpoint = \"http://127.0.0.1/compute/v1/\"\ncredentials = %q", account))
+	return fmt.Sprintf("project = \"acme\"\ngce_endpoint = \"http://127.0.0.1/compute/v1/\"\ncredentials = %q", account)
+}
+
+func chainOn(t *testing.T, world *cloudtest.World) setup {
+	return chain(t).edit(t, agentFile, "http://127.0.0.1:4646", nomadAt(t, world))
 }
 
 func TestLiveGCE(t *testing.T) {
@@ -55,7 +58,7 @@ func TestLiveGCE(t *testing.T) {
 	world := cloudtest.New(t, cloudtest.Config{})
 	fakegce.In(world)
 	driver := answeredBy(world, mig.Driver)
-	files := withServiceAccount(t).edit(t, standardFile, "zone=europe-west1-c", "region=europe-west1")
+	files := chainOn(t, world).edit(t, agentFile, `project = "acme"`, serviceAccountKeys(t)).edit(t, standardFile, "zone=europe-west1-c", "region=europe-west1")
 
 	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Name: "batch-b", Zone: "europe-west1-b"})
 	requireFindings(t, files.validate(t, driver), otherCloud, fmt.Sprintf(poolC, failure, "cannot read the group"))
@@ -71,7 +74,7 @@ func TestLiveGCE(t *testing.T) {
 	fakegce.In(world).AddMIG(fakegce.MIGConfig{Project: "acme", Name: "auto", Zone: "europe-west1-b", Autoscaled: true})
 	assert.Regexp(t, `(error|warning): acme/europe-west1-b/auto: .*autoscaler`,
 		strings.Join(files.edit(t, standardFile, "batch-b", "auto").validate(t, driver), "\n"))
-	assert.Zero(t, world.Count(cloudtest.Match{WritesOnly: true}))
+	assert.Zero(t, world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 }
 
 func TestLiveEC2(t *testing.T) {
@@ -79,10 +82,10 @@ func TestLiveEC2(t *testing.T) {
 	fakeaws.In(world).AddSubnet("subnet-a", awstest.ZoneA)
 	fakeaws.In(world).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awstest.Region, Name: "workers"})
 	fakeaws.In(world).SetOffered("c5.xlarge", awstest.ZoneA, false)
-	files := chain(t).edit(t, agentFile, `backoff_max = "2m"`, `aws_access_key_id = "key", aws_secret_access_key = "secret"`)
+	files := chainOn(t, world).edit(t, agentFile, `backoff_max = "2m"`, `aws_access_key_id = "key", aws_secret_access_key = "secret"`)
 	requireFindings(t, files.validate(t, answeredBy(world, fleet.Driver)),
-		"policies/spot.hcl:16: could not check: aws/us-east-1/instant/spot/default: the permissions to launch",
 		"policies/spot.hcl:16: warning: aws/us-east-1/instant/spot/default: c5.xlarge is not offered in us-east-1a",
+		"policies/spot.hcl:16: warning: aws/us-east-1/instant/spot/default: m5.large (2 vCPUs, 8 GiB) and c5.xlarge",
 		`policies/standard.hcl:14: could not check: the cloud: run "gce-mig validate -live"`)
-	assert.Zero(t, world.Count(cloudtest.Match{WritesOnly: true}))
+	assert.Zero(t, world.Count(cloudtest.Match{Service: fakeaws.ServiceEC2, WritesOnly: true}))
 }

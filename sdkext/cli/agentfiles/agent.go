@@ -22,9 +22,20 @@ type Agent struct {
 	// Plugins includes the blocks that the agent has by default.
 	Plugins              []*Plugin
 	PluginDir, PolicyDir Setting
+	// Nomad is where the token or else the nomad block stands, and Job where a job's
+	// template configures the agent. Either may be the zero value.
+	Nomad, Job Position
+	Lock       Lock
 
 	nomad    *config.Agent
 	defaults Timing
+}
+
+// Lock is the variable by which agents with high_availability choose their leader.
+type Lock struct {
+	Position
+	Enabled         bool
+	Namespace, Path string
 }
 
 // Setting is a value and where it was written.
@@ -44,7 +55,7 @@ type Plugin struct {
 
 // NewAgent gives an agent that has read no file.
 func NewAgent() *Agent {
-	a := &Agent{nomad: &config.Agent{Nomad: &config.Nomad{}}}
+	a := &Agent{nomad: &config.Agent{Nomad: &config.Nomad{}}, Lock: Lock{Namespace: "default", Path: "nomad-autoscaler/lock"}}
 	for kind, names := range map[string][]string{
 		sdk.PluginTypeAPM:    {plugins.InternalAPMNomad},
 		sdk.PluginTypeTarget: {plugins.InternalTargetNomad},
@@ -80,6 +91,23 @@ func (a *Agent) Config(p *Plugin) map[string]string {
 	return block
 }
 
+// HasToken reports whether the nomad block gives a token.
+func (a *Agent) HasToken() bool { return a.nomad.Nomad.Token != "" }
+
+func (a *Agent) noteNomad(root Block, decoded *config.Agent) {
+	for _, b := range root.blocks("nomad") {
+		if b.Has("token") || a.Nomad.File == "" {
+			a.Nomad = b.Locate("token")
+		}
+	}
+	if ha := decoded.HighAvailability; ha != nil {
+		a.Lock = Lock{
+			Position: root.blocks("high_availability")[0].Position, Enabled: *cmp.Or(ha.Enabled, &a.Lock.Enabled),
+			Namespace: cmp.Or(ha.LockNamespace, a.Lock.Namespace), Path: cmp.Or(ha.LockPath, a.Lock.Path),
+		}
+	}
+}
+
 var agentDurations = map[string][]string{
 	"nomad":                      {"block_query_wait_time"},
 	"policy":                     {"default_cooldown", "default_evaluation_interval"},
@@ -113,6 +141,7 @@ func (f *Files) addAgent(root Block) {
 
 	a := cmp.Or(f.Agent, NewAgent())
 	f.Agent, a.nomad = a, a.nomad.Merge(&config.Agent{Nomad: decoded.Nomad})
+	a.noteNomad(root, &decoded)
 	if decoded.PluginDir != "" {
 		a.PluginDir = Setting{root.Locate("plugin_dir"), decoded.PluginDir}
 	}

@@ -66,6 +66,7 @@ func (f *Files) addJob(root Block) {
 				f.addTemplate(t)
 			}
 		}
+		f.checkChangeModes(templates)
 		for _, dynamic := range task.blocks("dynamic", "name") {
 			found = true
 			f.notRead(dynamic.Position, "the blocks that this one makes")
@@ -169,6 +170,9 @@ func (f *Files) addTemplate(t jobTemplate) {
 	default:
 		f.noteGaps(root, d, r.gaps)
 		f.add(root)
+		if f.Agent != nil && !root.hasBlock("scaling") {
+			f.Agent.Job = t.Position
+		}
 	}
 }
 

@@ -45,14 +45,28 @@ func (v *Setup) checkLive(ctx context.Context) {
 			r := &read{policy: p, pool: pool}
 			reads = append(reads, r)
 			readers.Go(func() error {
-				r.findings = checkPool(ctx, cloud, pool)
+				r.findings = checkPool(ctx, cloud, pool, p.dryRun)
 				return nil
 			})
 		}
 	}
 	_ = readers.Wait() // Failures are findings.
 	for _, r := range reads {
-		v.addLive(r.policy, r.pool, r.findings)
+		v.addLive(r.policy.locatePool(r.pool), r.pool.ID+": ", r.findings)
+	}
+	for name, cloud := range clouds {
+		v.checkCloud(ctx, name, cloud)
+	}
+	v.checkNomad(ctx)
+}
+
+// checkCloud leaves out a plugin that has only dry runs, which use nothing but their pools.
+func (v *Setup) checkCloud(ctx context.Context, plugin string, cloud provider.Cloud) {
+	i := slices.IndexFunc(v.Policies, func(p *Policy) bool { return p.Plugin != nil && p.Plugin.Name == plugin && !p.dryRun })
+	if checker, ok := cloud.(provider.CloudChecker); ok && i >= 0 {
+		ctx, cancel := context.WithTimeout(ctx, poolTimeout)
+		defer cancel()
+		v.addLive(v.Policies[i].Plugin.Position, "", checker.CheckCloud(ctx))
 	}
 }
 
@@ -93,21 +107,46 @@ func (v *Setup) cloudFor(p *Policy, clouds map[string]provider.Cloud) provider.C
 	return cloud
 }
 
-func checkPool(ctx context.Context, cloud provider.Cloud, pool target.Pool) []provider.Finding {
+func checkPool(ctx context.Context, cloud provider.Cloud, pool target.Pool, dryRun bool) []provider.Finding {
 	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
 	defer cancel()
 	opened, err := cloud.Pool(pool.Config)
 	if err != nil {
 		return []provider.Finding{{Fatal: true, Message: err.Error()}}
 	}
-	checker, ok := opened.(provider.Checker)
-	if !ok {
-		return []provider.Finding{{Message: "not checked: the driver has no checks"}}
+	findings := []provider.Finding{{Message: "not checked: the driver has no checks"}}
+	if checker, ok := opened.(provider.Checker); ok {
+		findings = checker.Check(ctx)
 	}
-	return checker.Check(ctx)
+	seen, err := opened.Observe(ctx, provider.Query{})
+	if err != nil {
+		if !slices.ContainsFunc(findings, func(f provider.Finding) bool { return f.Fatal }) {
+			findings = append(findings, provider.Finding{Message: "not checked: permissions and machine types, until the pool can be read"})
+		}
+		return findings
+	}
+	if lister, ok := opened.(provider.TypeLister); ok {
+		findings = append(findings, checkMachineTypes(ctx, lister)...)
+	}
+	checker, ok := opened.(provider.PermissionChecker)
+	if !ok {
+		return append(findings, provider.Finding{Message: "not checked: the permissions to write, which this driver cannot try"})
+	}
+	for _, f := range checker.CheckPermissions(ctx, seen) {
+		findings = append(findings, excuseDryRun(f, dryRun))
+	}
+	return findings
 }
 
-func (v *Setup) addLive(p *Policy, pool target.Pool, findings []provider.Finding) {
+// excuseDryRun lets a dry run pass with credentials that may only read.
+func excuseDryRun(f provider.Finding, dryRun bool) provider.Finding {
+	if f.Fatal && dryRun {
+		return provider.Finding{Message: f.Message + " (a dry run does not need it)"}
+	}
+	return f
+}
+
+func (v *Setup) addLive(at agentfiles.Position, prefix string, findings []provider.Finding) {
 	for _, f := range findings {
 		severity, message := warning, new(redact.Secrets).Message(f.Message)
 		if f.Fatal {
@@ -115,6 +154,6 @@ func (v *Setup) addLive(p *Policy, pool target.Pool, findings []provider.Finding
 		} else if notChecked.MatchString(message) {
 			severity, message = unchecked, notChecked.ReplaceAllString(message, "")
 		}
-		v.Add(severity, p.locatePool(pool), "%s: %s", pool.ID, message)
+		v.Add(severity, at, "%s%s", prefix, message)
 	}
 }

@@ -31,6 +31,8 @@ type Plugin struct {
 	// Mode is optional. It names the agent's own strategy by which a strategy
 	// block computes, whose keys are then checked as that strategy's.
 	Mode func(block map[string]string) string
+	// ReadsJobs is set if the plugin lists Nomad's nodes, jobs and allocations.
+	ReadsJobs bool
 	// CheckTogether is optional. It is called last, for what spans policies.
 	CheckTogether func(*Setup)
 }

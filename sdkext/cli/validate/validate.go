@@ -39,8 +39,8 @@ type Setup struct {
 	plugins Plugins
 }
 
-// Run checks the files and directories. With live it also reads the pools of
-// every driver that can connect.
+// Run checks the files and directories. With live it also asks Nomad, and the
+// cloud of every driver that can connect.
 func Run(ctx context.Context, paths []string, plugins Plugins, live bool) Result {
 	var files agentfiles.Files
 	for _, path := range paths {

@@ -3,12 +3,14 @@ package asg
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/instancetypes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
@@ -35,10 +37,16 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 	if _, err := readActivities(ctx, p.client, p.name, func(types.Activity) bool { return true }); err != nil {
 		findings = append(findings, aws.Unchecked("the group's activities, which give the causes of failed launches", err)...)
 	}
-	return append(findings, aws.Risks(
-		"not checked: the permissions to update, tag and protect the group and to terminate instances",
-		"not checked: whether the zones offer the instance types, which only the EC2 API can tell",
-	)...)
+	return append(findings, aws.Risks("not checked: whether the zones offer the instance types, which only the EC2 API can tell")...)
+}
+
+func (p *pool) MachineTypes(ctx context.Context) ([]provider.MachineType, error) {
+	weights := map[string]int{}
+	for _, override := range p.last.overrides() {
+		// One that is left out counts as 1.
+		weights[awssdk.ToString(override.InstanceType)], _ = strconv.Atoi(awssdk.ToString(override.WeightedCapacity))
+	}
+	return instancetypes.LookUp(ctx, p.describeTypes, weights)
 }
 
 // undrainedEnds names the terminations that only a lifecycle_hook would let us drain for.

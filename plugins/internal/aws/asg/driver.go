@@ -47,6 +47,8 @@ func (c cloud) Pool(poolConfig provider.PoolConfig) (provider.Pool, error) {
 		terminated: map[string]time.Time{},
 		judge:      outdated.Judge{Describe: compute.DescribeLaunchTemplateVersions},
 		details:    details{describe: compute.DescribeInstances},
+
+		describeTypes: compute.DescribeInstanceTypes,
 	}
 	p.launchHooks.hooks = &hooks{client: p.client, group: cfg.Name}
 	if cfg.Hook == "" {

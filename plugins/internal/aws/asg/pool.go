@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/catalog"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/instancetypes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/outdated"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -30,13 +31,14 @@ type pool struct {
 	client *autoscaling.Client
 
 	// last is the latest reading.
-	last        group
-	activities  activities
-	refresh     refresh
-	launchHooks launchHooks
-	protection  protection
-	judge       outdated.Judge
-	details     details
+	last          group
+	activities    activities
+	refresh       refresh
+	launchHooks   launchHooks
+	protection    protection
+	judge         outdated.Judge
+	details       details
+	describeTypes instancetypes.Describer
 	// postponer is nil without a lifecycle_hook.
 	postponer *postponer
 	warmPool  warmPool

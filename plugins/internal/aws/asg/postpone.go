@@ -164,7 +164,7 @@ func (p *postponer) check(ctx context.Context) []provider.Finding {
 	if mistake := p.mistake(); mistake != "" {
 		return []provider.Finding{{Fatal: true, Message: mistake}}
 	}
-	return aws.Risks("not checked: the permissions to send heartbeats and to complete lifecycle actions")
+	return nil
 }
 
 func noAction(err error) bool {

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/instancetypes"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
@@ -26,7 +27,6 @@ func (p *instantPool) Check(ctx context.Context) []provider.Finding {
 		aws.Risks(seen.Warnings...),
 		p.checkTemplate(ctx),
 		p.region.checkOffered(ctx, seen.Offerings),
-		aws.Risks("not checked: the permissions to launch, tag and terminate instances and to pass the instance role"),
 	)
 }
 
@@ -75,10 +75,23 @@ func (p *maintainPool) Check(ctx context.Context) []provider.Finding {
 		&ec2.DescribeFleetHistoryInput{FleetId: &p.FleetID, StartTime: new(time.Now().Add(-time.Minute))}, retryRead)); err != nil {
 		findings = append(findings, aws.Unchecked("the fleet's history, which gives the causes of failed launches", err)...)
 	}
-	return slices.Concat(findings,
-		p.region.checkOffered(ctx, seen.Offerings),
-		aws.Risks("not checked: the permissions to modify the fleet and to terminate instances"),
-	)
+	return append(findings, p.region.checkOffered(ctx, seen.Offerings)...)
+}
+
+func (p *instantPool) MachineTypes(ctx context.Context) ([]provider.MachineType, error) {
+	weights := map[string]int{}
+	for _, name := range p.InstanceTypes {
+		weights[name] = 1
+	}
+	return instancetypes.LookUp(ctx, p.region.ec2.DescribeInstanceTypes, weights)
+}
+
+func (p *maintainPool) MachineTypes(ctx context.Context) ([]provider.MachineType, error) {
+	weights := map[string]int{}
+	for _, o := range p.fleet.offerings(refusal.Offering{}, p.zones) {
+		weights[o.MachineType] = p.fleet.weight(o)
+	}
+	return instancetypes.LookUp(ctx, p.region.ec2.DescribeInstanceTypes, weights)
 }
 
 // checkOffered looks for instance types that a zone never has, as opposed to

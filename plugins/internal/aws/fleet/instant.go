@@ -213,5 +213,5 @@ func (p *instantPool) Terminate(ctx context.Context, removal provider.Removal) e
 }
 
 func (p *instantPool) CheckRemoval(ctx context.Context, members []provider.Member) error {
-	return p.terminator.check(ctx, members)
+	return aws.Denial(p.region.dryTermination(ctx, members))
 }

@@ -285,11 +285,8 @@ func (p *maintainPool) Terminate(ctx context.Context, removal provider.Removal) 
 }
 
 func (p *maintainPool) CheckRemoval(ctx context.Context, members []provider.Member) error {
-	input := p.modification(totalOnly(p.fleet.target()))
-	input.DryRun = new(true)
-	_, err := p.region.ec2.ModifyFleet(ctx, input)
-	if denied := aws.Denial(err); denied != nil {
+	if denied := aws.Denial(p.tryModification(ctx)); denied != nil {
 		return denied
 	}
-	return p.terminator.check(ctx, members)
+	return aws.Denial(p.region.dryTermination(ctx, members))
 }

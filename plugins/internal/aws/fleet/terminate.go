@@ -101,18 +101,3 @@ func (t *terminator) unknownToEC2(ctx context.Context, id, code string) bool {
 	found, err := t.region.instances(ctx, filter("instance-id", id))
 	return err == nil && len(found) == 0
 }
-
-// check tries a dry run on both ends of the list, so that one odd instance does
-// not speak for all.
-func (t *terminator) check(ctx context.Context, members []provider.Member) (denied error) {
-	if len(members) == 0 {
-		return nil
-	}
-	for _, id := range slices.Compact([]string{members[0].ID, members[len(members)-1].ID}) {
-		_, err := t.region.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}, DryRun: new(true)})
-		if denied = aws.Denial(err); denied == nil {
-			break
-		}
-	}
-	return denied
-}

@@ -3,6 +3,7 @@ package mig
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"path"
 	"strings"
 
@@ -14,6 +15,8 @@ import (
 // api hides that zonal and regional groups have separate, identical methods.
 type api struct {
 	service *compute.Service
+	// client is the service's own, for the one call that it lacks.
+	client *http.Client
 	gce.Group
 }
 

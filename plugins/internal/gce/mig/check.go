@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
@@ -39,6 +41,49 @@ func (p *pool) Check(ctx context.Context) []provider.Finding {
 		return findings
 	}
 	return append(findings, p.checkMachineType(ctx, path.Base(t.properties.MachineType))...)
+}
+
+// MachineTypes leaves out custom types, which no catalogue lists.
+func (p *pool) MachineTypes(ctx context.Context) (found []provider.MachineType, _ error) {
+	names, err := p.machineTypeNames(ctx)
+	if names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), isCustom); err != nil || len(names) < 2 {
+		return nil, err
+	}
+	for _, name := range names {
+		t, err := p.readMachineType(ctx, name)
+		if err != nil {
+			return nil, p.refused(err)
+		}
+		known := provider.MachineType{Name: name, VCPUs: int(t.GuestCpus), MemoryMiB: int(t.MemoryMb)}
+		if t.Architecture != "ARCHITECTURE_UNSPECIFIED" {
+			known.Architecture = strings.ToLower(t.Architecture)
+		}
+		found = append(found, known)
+	}
+	return found, nil
+}
+
+// machineTypeNames gives those of the group's selections, which override its
+// templates, or else those of a canary and the version beside it.
+func (p *pool) machineTypeNames(ctx context.Context) (names []string, _ error) {
+	if policy := p.group.InstanceFlexibilityPolicy; policy != nil {
+		for _, selection := range policy.InstanceSelections {
+			names = append(names, selection.MachineTypes...)
+		}
+	}
+	if len(names) > 0 || len(p.group.Versions) < 2 {
+		return names, nil
+	}
+	for _, version := range p.group.Versions {
+		t, err := p.instanceTemplate(ctx, version.InstanceTemplate)
+		if err != nil {
+			return nil, p.refused(err)
+		}
+		if t.Properties != nil {
+			names = append(names, path.Base(t.Properties.MachineType))
+		}
+	}
+	return names, nil
 }
 
 // checkMachineType wants the type in every zone only if the group insists on using each.

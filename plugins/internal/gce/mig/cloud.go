@@ -37,6 +37,7 @@ const pingAfter = 31 * time.Second
 
 type cloud struct {
 	service *compute.Service
+	client  *http.Client
 	tokens  *tokens
 }
 
@@ -69,7 +70,7 @@ func connect(env provider.Env) (provider.Cloud, error) {
 		return nil, err
 	}
 	service, err := compute.NewService(context.Background(), append(options, option.WithHTTPClient(client))...)
-	return &cloud{service, tokens}, err
+	return &cloud{service, client, tokens}, err
 }
 
 // findCredentials takes a path or inline JSON. Its errors never repeat the
@@ -105,5 +106,5 @@ func (c *cloud) Pool(config provider.PoolConfig) (provider.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pool{api: api{c.service, group}, tokens: c.tokens, templates: map[string]*template{}}, nil
+	return &pool{api: api{c.service, c.client, group}, tokens: c.tokens, templates: map[string]*template{}}, nil
 }
