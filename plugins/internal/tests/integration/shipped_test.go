@@ -22,6 +22,7 @@ func TestIntegrationShipped(t *testing.T) {
 		"job":       testTheJob,
 		"failover":  testFailover,
 		"dashboard": testTheDashboard,
+		"tutorial":  testTheTutorial,
 	} {
 		parts.Go(func() { t.Run(name, part) })
 	}
