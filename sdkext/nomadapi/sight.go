@@ -39,6 +39,10 @@ func CheckSight(ctx context.Context, client *api.Client, also func(namespace str
 	ordinary := err == nil
 
 	namespaces, err := namespacesInPolicies(client, query)
+	// With a workload identity, only this second reply shows that ACLs are off.
+	if aclsAreOff(nil, err) {
+		return true, nil
+	}
 	proved = err == nil
 	// Before Nomad 1.11 a workload identity gets a 500 for asking about itself.
 	withheld := !ordinary && StatusCode(err) == http.StatusInternalServerError

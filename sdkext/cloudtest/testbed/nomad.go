@@ -161,11 +161,13 @@ func (n *Nomad) Token(t testing.TB, rules string) string {
 }
 
 // WorkloadToken returns the workload identity of a job that runs, once it has
-// attached a policy with these rules to the job.
+// attached a policy with these rules to the job, if ACLs are on.
 func (n *Nomad) WorkloadToken(t testing.TB, namespace, job, rules string) (token string) {
 	t.Helper()
-	_, err := n.Admin.ACLPolicies().Upsert(&api.ACLPolicy{Name: job, Rules: rules, JobACL: &api.JobACL{Namespace: namespace, JobID: job}}, nil)
-	require.NoError(t, err)
+	if n.acls {
+		_, err := n.Admin.ACLPolicies().Upsert(&api.ACLPolicy{Name: job, Rules: rules, JobACL: &api.JobACL{Namespace: namespace, JobID: job}}, nil)
+		require.NoError(t, err)
+	}
 	Await(t, job+" has written its identity", func() error {
 		written, err := os.ReadFile(n.identityPath(job))
 		var whole bool

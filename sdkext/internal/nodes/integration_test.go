@@ -54,6 +54,14 @@ func TestIntegrationNodesWithoutACLs(t *testing.T) {
 	})
 	assert.NoError(t, err)
 	assert.True(t, proved)
+
+	// A task's socket to Nomad asks for its identity even so.
+	nomad.StartClient(cloudtest.Machine{ID: "42", Name: "worker", Zone: "europe-west1-b", Type: "e2-small"}, "batch")
+	nomad.Run(t, testbed.Job{Name: "work", Count: 1, CPU: 100})
+	identity := &api.Config{Address: nomad.Address, SecretID: nomad.WorkloadToken(t, api.DefaultNamespace, "work", "")}
+	proved, err = nomadapi.CheckSight(t.Context(), clusterOf(t, identity).client, nil)
+	assert.NoError(t, err)
+	assert.True(t, proved, "with a workload identity")
 }
 
 func (n busyNode) cluster(t *testing.T, rules string) *Cluster {
