@@ -29,6 +29,14 @@ variable "ha" {
   default     = false
 }
 
+# Without ACLs, Nomad before 1.7.7 fails a drain that carries the workload
+# identity, and the socket takes no call without it. Give an HTTP address there.
+variable "nomad_address" {
+  description = "How the agent reaches Nomad. The task's own socket needs no TLS certificate."
+  type        = string
+  default     = "unix://{{ env `NOMAD_SECRETS_DIR` }}/api.sock"
+}
+
 variable "programs" {
   description = "Where the task finds the agent and its plugins directory."
   type        = string
@@ -157,9 +165,9 @@ job "autoscaler" {
         args    = ["agent", "-config", "${NOMAD_SECRETS_DIR}/agent.hcl"]
       }
 
-      # The agent uses the job's workload identity, unless you store a token.
+      # On the socket the agent uses its workload identity, unless you store a token.
       identity {
-        env = true
+        env = substr(var.nomad_address, 0, 5) == "unix:"
       }
 
       template {
@@ -174,9 +182,8 @@ job "autoscaler" {
             bind_port    = {{ env "NOMAD_PORT_http" }}
           }
 
-          # The task's own socket to Nomad needs no TLS certificate.
           nomad {
-            address = "unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock"
+            address = "${var.nomad_address}"
             token   = "{{ if nomadVarExists "nomad/jobs/autoscaler/autoscaler/agent" }}{{ with nomadVar "nomad/jobs/autoscaler/autoscaler/agent" }}{{ .nomad_token }}{{ end }}{{ end }}"
           }
 

@@ -41,7 +41,18 @@ type FakeNodes struct {
 // StartNomadWithFakeNodes returns a cluster that has ACLs on and expects no heartbeats.
 func StartNomadWithFakeNodes(t testing.TB) (*Nomad, *FakeNodes) {
 	t.Helper()
-	n := startNomad(t, true, "24h")
+	return startWithFakeNodes(t, true)
+}
+
+// StartOpenNomadWithFakeNodes is StartNomadWithFakeNodes with ACLs off.
+func StartOpenNomadWithFakeNodes(t testing.TB) (*Nomad, *FakeNodes) {
+	t.Helper()
+	return startWithFakeNodes(t, false)
+}
+
+func startWithFakeNodes(t testing.TB, acls bool) (*Nomad, *FakeNodes) {
+	t.Helper()
+	n := startNomad(t, acls, "24h")
 	client, err := n.dialRPC()
 	require.NoError(t, err)
 	f := &FakeNodes{nomad: n, rpc: client, ctx: t.Context(), secrets: map[string]string{}}

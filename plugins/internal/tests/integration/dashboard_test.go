@@ -21,7 +21,7 @@ import (
 )
 
 func testTheDashboard(t *testing.T) {
-	c := startBatchCluster(t, 0)
+	c := newBatchCluster(t, startScheduler(t), 0)
 	c.setSpotStock(1)
 	d := deploy(c, 1, []string{"max=50"})
 	p := d.startPrometheus()

@@ -42,8 +42,8 @@ type batchCluster struct {
 	spot, standard *fakegce.MIG
 }
 
-func startBatchCluster(t *testing.T, standardSize int) batchCluster {
-	f := &fleet{T: t, scheduler: startScheduler(t), world: cloudtest.New(t, cloudtest.Config{})}
+func newBatchCluster(t *testing.T, nomad scheduler, standardSize int) batchCluster {
+	f := &fleet{T: t, scheduler: nomad, world: cloudtest.New(t, cloudtest.Config{})}
 	f.nodes.RunAllocations()
 	f.nodes.Join(f.world, time.Second, func(m cloudtest.Machine) *api.Node { return testbed.NewNode(m.Name, "batch") })
 	return batchCluster{
@@ -79,17 +79,23 @@ func deploy(c batchCluster, hosts int, settings []string, variables ...string) *
 		d.hosts[host.Name] = host
 		d.StartHost(d, host, "nomad-autoscaler", inRepository(d.T, "bin"))
 	}
+	if d.AdminToken != "" {
+		d.grantRights()
+	}
+	d.editPolicy(settings...)
+
+	d.submit(d.T, d.readJob(variables))
+	d.Cleanup(d.showLogs)
+	return d
+}
+
+func (d *deployment) grantRights() {
 	if d.Minor >= minorWithIdentity {
 		d.nomad(d.AdminToken, "acl", "policy", "apply", "-namespace", "default", "-job", agentJob, "autoscaler", inRepository(d.T, "examples/acl/autoscaler.hcl"))
 	} else {
 		d.nomad(d.AdminToken, "var", "put", "nomad/jobs/autoscaler/autoscaler/agent", "nomad_token="+d.Token(d, testbed.DocumentedPolicy(d)))
 	}
 	d.operatorToken = d.Token(d, shipped(d.T, "examples/acl/operator.hcl"))
-	d.editPolicy(settings...)
-
-	d.submit(d.T, d.readJob(variables))
-	d.Cleanup(d.showLogs)
-	return d
 }
 
 // readJob changes only what cannot work here. The exec driver and its mounts

@@ -16,10 +16,12 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
 )
 
 func testTheJob(t *testing.T) {
-	d := deploy(startBatchCluster(t, 0), 2, []string{"max=50", "dry_run=true"}, "idle_delay=1s")
+	d := deploy(newBatchCluster(t, startScheduler(t), 0), 2, []string{"max=50", "dry_run=true"}, "idle_delay=1s")
 	d.submitWork("first", 3)
 	d.awaitLogLine("dry-run plan")
 	d.awaitStatus("a dry run", func(g groupStatus) bool { return g.DryRun })
@@ -55,8 +57,22 @@ func testTheJob(t *testing.T) {
 	assert.Contains(t, requests[0], "goal=4")
 }
 
+func testTheJobWithoutACLs(t *testing.T) {
+	nomad, nodes := testbed.StartOpenNomadWithFakeNodes(t)
+	variables := []string{"idle_delay=1s"}
+	if nomad.Minor < minorWithIdentity {
+		variables = append(variables, "nomad_address="+nomad.Address)
+	}
+	d := deploy(newBatchCluster(t, scheduler{nomad, nodes}, 0), 1, []string{"max=50"}, variables...)
+	d.submitWork("work", 1)
+	d.awaitMachines(1)
+	d.awaitPlaced("work", 1)
+	require.NoError(t, d.nodes.Finish("work"))
+	d.awaitMachines(0)
+}
+
 func testFailover(t *testing.T) {
-	c := startBatchCluster(t, 0)
+	c := newBatchCluster(t, startScheduler(t), 0)
 	if c.Minor < minorWithLocks {
 		t.Skip("this Nomad has no variable locks")
 	}

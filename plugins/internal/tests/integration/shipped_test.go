@@ -20,6 +20,7 @@ func TestIntegrationShipped(t *testing.T) {
 	var parts sync.WaitGroup
 	for name, part := range map[string]func(*testing.T){
 		"job":       testTheJob,
+		"no-acls":   testTheJobWithoutACLs,
 		"failover":  testFailover,
 		"dashboard": testTheDashboard,
 		"tutorial":  testTheTutorial,

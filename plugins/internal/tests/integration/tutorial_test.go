@@ -39,7 +39,7 @@ type reader struct {
 }
 
 func testTheTutorial(t *testing.T) {
-	r := &reader{batchCluster: startBatchCluster(t, 2), shell: readerShell}
+	r := &reader{batchCluster: newBatchCluster(t, startScheduler(t), 2), shell: readerShell}
 	r.AwaitNodes(t, 2)
 	var err error
 	r.agent, err = rig.New(rig.Options{
