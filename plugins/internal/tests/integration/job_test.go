@@ -129,12 +129,19 @@ func (d *deployment) awaitLogLine(text string) {
 // belongs to this allocation.
 func (d *deployment) killTarget(a *api.AllocationListStub) {
 	d.Helper()
-	pid := regexp.MustCompile(`\(pid (\d+)\)`)
-	holder := d.awaitStatus("the target's process", func(g groupStatus) bool { return !g.DryRun && g.Joined == d.machines() && pid.MatchString(g.LeaseHolder) })
-	process, err := strconv.Atoi(pid.FindStringSubmatch(holder.LeaseHolder)[1])
-	require.NoError(d, err)
-	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process))
-	require.NoError(d, err)
-	require.True(d, strings.Contains(string(environment), "NOMAD_ALLOC_ID="+a.ID), "process %d is not the allocation's", process)
-	require.NoError(d, syscall.Kill(process, syscall.SIGKILL))
+	pid := regexp.MustCompile(`"lease_holder":"[^"]*\(pid (\d+)\)`)
+	d.await("the target is killed", func() error {
+		status, err := d.plugin("status", "-json")
+		holder := pid.FindSubmatch(status)
+		if holder == nil {
+			return errors.Join(err, fmt.Errorf("nobody holds the lease: %s", status))
+		}
+		process, err := strconv.Atoi(string(holder[1]))
+		require.NoError(d, err)
+		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process))
+		if !strings.Contains(string(environment), "NOMAD_ALLOC_ID="+a.ID) {
+			return errors.Join(err, fmt.Errorf("process %d is not the allocation's", process))
+		}
+		return syscall.Kill(process, syscall.SIGKILL)
+	})
 }
