@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/explain"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/source"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/status"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/validate"
 )
@@ -53,29 +54,11 @@ func (p *invocation) status(ctx context.Context, args []string) error {
 	set := flags("status")
 	asJSON := set.Bool("json", false, "print one line of JSON")
 	watch := set.Bool("watch", false, "read again every "+watchInterval.String()+" until interrupted")
-	kind := set.String("ledger", "", "the `kind` of ledger: file (the default), or nomad, which uses the NOMAD_* variables")
-	dir := set.String("state-dir", "", "the plugins' state_dir, if it is not the default `directory`")
-	var configs []string
-	set.Func("config", "find the ledger in the agent's file or directory at this `path`; may be repeated", func(path string) error {
-		configs = append(configs, path)
-		return nil
-	})
+	ledgers := p.ledgerFlags(set)
 	if err := p.parseOnlyFlags(set, args); err != nil {
 		return err
 	}
-
-	var sources []status.Source
-	var err error
-	switch {
-	case *kind != "" && *kind != "file" && *kind != "nomad":
-		return usageError{fmt.Errorf("-ledger=%.40s: expected file or nomad", *kind)}
-	case len(configs) > 0 && *kind+*dir != "", *kind == "nomad" && *dir != "":
-		return usageError{errors.New("-config, -state-dir and -ledger=nomad each name a ledger; give one of them")}
-	case len(configs) > 0:
-		sources, err = status.FromAgent(configs, p.Plugins.Has)
-	default:
-		sources, err = status.FromKeys(map[string]string{"ledger": *kind, "state_dir": *dir})
-	}
+	sources, err := ledgers()
 	if err != nil {
 		return err
 	}
@@ -95,7 +78,7 @@ const (
 )
 
 // watch outlasts a ledger that cannot be read, which may be the outage being watched.
-func (p *invocation) watch(ctx context.Context, sources []status.Source, asJSON bool) error {
+func (p *invocation) watch(ctx context.Context, sources []source.Source, asJSON bool) error {
 	separator := "\n"
 	if asJSON {
 		separator = ""

@@ -50,10 +50,21 @@ func Target(driver provider.Driver, others validate.Plugins) Program {
 func (p Program) Main() {
 	// Arguments decide nothing, since an agent's block may pass some.
 	if os.Getenv(plugins.Handshake.MagicCookieKey) != "" {
-		plugins.Serve(p.Serve)
+		plugins.Serve(p.announced)
 		return
 	}
 	os.Exit(p.Run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// announced says what has started, which the agent does not. It is the only sign
+// that a file in plugin_dir has taken the place of a built-in driver.
+func (p Program) announced(log hclog.Logger) any {
+	message := "starting"
+	if p.Name == plugins.InternalTargetGCEMIG || p.Name == plugins.InternalTargetAWSASG {
+		message = "starting, in place of the agent's built-in driver"
+	}
+	log.Info(message, "driver", p.Name, "version", version())
+	return p.Serve(log)
 }
 
 // Run runs one command, and gives its exit code.

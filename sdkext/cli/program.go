@@ -43,6 +43,11 @@ type command struct {
 func commands() map[string]command {
 	return map[string]command{
 		"explain":  {"[-json]", "Classify the provider errors on standard input", (*invocation).explain},
+		"events":   {"[GROUP] [-since D] [-json]", "Show what a group did, and why", (*invocation).events},
+		"pause":    {"GROUP[/POOL] [-for D] [-reason TEXT]", "Stop a group, or the growth of one pool", (*invocation).pause},
+		"replace":  {"GROUP NODE...", "Retire machines, each after its replacement has joined", (*invocation).replace},
+		"resume":   {"GROUP[/POOL]", "End a pause", (*invocation).resume},
+		"retry":    {"GROUP", "End a group's holds now", (*invocation).retry},
 		"status":   {"[-json] [-watch]", "Show each group, and why it is not growing", (*invocation).status},
 		"validate": {"[-live] PATH...", "Check agent and policy files", (*invocation).validate},
 		"version":  {"", "Print the version", (*invocation).version},
@@ -99,7 +104,7 @@ func (p *invocation) overview() string {
 		"plugin_dir, and the agent starts it. Started by hand, it has these commands:\n\n", p.Name, plain.OneOf(p.Plugins.KindOf(p.Name)))
 	for _, name := range slices.Sorted(maps.Keys(commands())) {
 		c := commands()[name]
-		text += fmt.Sprintf("  %-26s%s\n", name+" "+c.arguments, c.summary)
+		text += fmt.Sprintf("  %-44s%s\n", name+" "+c.arguments, c.summary)
 	}
 	return text
 }

@@ -70,6 +70,8 @@ func (g *Group) moveTimes(by time.Duration) {
 	if g.Blocked != nil {
 		moveHold(g.Blocked)
 	}
+	movePauses(by, g.Pauses)
+	move(by, &g.LoadedAt)
 	for i := range g.Freed {
 		move(by, &g.Freed[i].At)
 	}

@@ -14,4 +14,13 @@ type Condition struct {
 	Since    time.Time `json:"since"`
 	// Message says what is wrong and what the target does about it.
 	Message string `json:"message"`
+	// Causes are set if they differ from machine to machine.
+	Causes []Cause `json:"causes,omitempty"`
+}
+
+// Cause is why a condition holds of some machines, of which it names the first few.
+type Cause struct {
+	Why      string   `json:"why"`
+	Count    int      `json:"count"`
+	Machines []string `json:"machines"`
 }

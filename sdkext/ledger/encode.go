@@ -6,14 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 )
 
 const (
 	// maxRecordSize leaves a margin under the 64 KiB of a Nomad variable.
 	maxRecordSize = 60 << 10
-	// maxCheckpointSize bounds what a damaged record can expand to.
-	maxCheckpointSize = 16 << 20
+	// maxUnpackedSize bounds what a damaged record can expand to.
+	maxUnpackedSize = 16 << 20
 )
 
 type record interface {
@@ -43,6 +44,11 @@ func (g *Group) shed() bool {
 		g.Checkpoint, g.PackedCheckpoint = nil, pack(g.Checkpoint)
 	case len(g.PackedCheckpoint) > maxRecordSize*3/4:
 		g.dropCheckpoint() // In base64 it is over the limit by itself.
+	case slices.ContainsFunc(g.Pools, func(p Pool) bool { return p.Machines != nil }):
+		g.Pools = slices.Clone(g.Pools)
+		for i := range g.Pools {
+			g.Pools[i].Machines = nil
+		}
 	case len(g.Freed) > 0:
 		g.Freed = nil
 	case len(g.Holds) > 0:
@@ -65,6 +71,14 @@ func pack(data []byte) []byte {
 	return packed.Bytes()
 }
 
+func unpack(packed []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(reader, maxUnpackedSize))
+}
+
 // parse gives an error for anything but a record of our format.
 func parse(data []byte, r record) error {
 	// A newer format may also fail to parse, and its number is the better explanation.
@@ -80,12 +94,8 @@ func (g *Group) unpack() error {
 	if g.PackedCheckpoint == nil {
 		return nil
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(g.PackedCheckpoint))
-	if g.PackedCheckpoint = nil; err != nil {
-		return err
-	}
-	data, err := io.ReadAll(io.LimitReader(reader, maxCheckpointSize))
-	if err == nil {
+	data, err := unpack(g.PackedCheckpoint)
+	if g.PackedCheckpoint = nil; err == nil {
 		g.Checkpoint = data
 	}
 	return err

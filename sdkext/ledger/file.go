@@ -157,7 +157,10 @@ func (s *fileStore) swap(ctx context.Context, key string, read stored, record []
 		case !bytes.Equal(present, read.data):
 			return errConflict
 		}
-		return atomic.WriteFile(s.path(key)+extension, bytes.NewReader(record))
+		if err := atomic.WriteFile(s.path(key)+extension, bytes.NewReader(record)); err != nil {
+			return err
+		}
+		return errors.Join(s.giveToOwner(s.path(key)+extension), s.giveToOwner(lock.Path()))
 	})
 }
 

@@ -5,10 +5,12 @@ package ledger
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -28,4 +30,21 @@ func TestFileStoreGivesUpWithItsContext(t *testing.T) {
 	writer, err := os.OpenFile(pipe, os.O_RDWR, 0)
 	require.NoError(t, err)
 	require.NoError(t, writer.Close())
+}
+
+func TestWhatRootSendsBelongsToTheOwnerOfTheStateDir(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can write in another user's directory")
+	}
+	const agentsUser = 54321
+	s := &setup{T: t}
+	fileBackend(s)
+	dir := s.block["state_dir"]
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	require.NoError(t, os.Chown(dir, agentsUser, agentsUser))
+	require.NoError(t, s.send(Command{Verb: VerbPause}))
+	require.NoError(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+		assert.EqualValues(t, agentsUser, info.Sys().(*syscall.Stat_t).Uid, path)
+		return err
+	}))
 }

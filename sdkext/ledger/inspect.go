@@ -21,14 +21,19 @@ func (l *Ledger) Inspect(ctx context.Context) (groups []*Group, unusable []error
 			case listed[key] == nil: // It was removed after it was listed.
 			case l.decode(key, listed[key], g):
 				groups = append(groups, g)
-			case g.Format > format:
-				unusable = append(unusable, fmt.Errorf("record %s was written by a newer release", key))
 			default:
-				unusable = append(unusable, fmt.Errorf("record %s is corrupt", key))
+				unusable = append(unusable, whyUnusable(key, g.Header))
 			}
 		}
 	}
 	return groups, unusable, nil
+}
+
+func whyUnusable(key string, h Header) error {
+	if h.Format > format {
+		return fmt.Errorf("record %s was written by a newer release", key)
+	}
+	return fmt.Errorf("record %s is corrupt", key)
 }
 
 func byName(a, b *Group) int { return cmp.Compare(a.Name, b.Name) }

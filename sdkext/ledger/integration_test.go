@@ -37,6 +37,7 @@ func TestIntegrationVariablesOnRealNomad(t *testing.T) {
 	runSuite(t, storeSuite, documented)
 	runSuite(t, faultSuite, documented)
 	runSuite(t, leaseSuite, documented)
+	runSuite(t, controlsSuite, documented)
 	runSuite(t, variablesSuite, documented)
 	runSuite(t, map[string]func(*setup){"a token without variables gives one warning": func(s *setup) {
 		l := s.open()

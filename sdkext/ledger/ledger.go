@@ -87,7 +87,11 @@ func (l *Ledger) PutGroup(ctx context.Context, g Group) {
 	if g.DryRun {
 		key = dryRunKey(g.Name)
 	}
-	if !l.put(ctx, key, &g, g.Interval) {
+	lifetime := l.lifetime(g.Interval)
+	if g.Disabled {
+		lifetime = 0
+	}
+	if !l.put(ctx, key, &g, lifetime) {
 		return
 	}
 	var dropped error
@@ -102,7 +106,7 @@ func (l *Ledger) PutGroup(ctx context.Context, g Group) {
 
 // PutDemand publishes what a check wants of a group that is evaluated at the interval.
 func (l *Ledger) PutDemand(ctx context.Context, d Demand, interval time.Duration) {
-	l.put(ctx, demandKey(d.Group, d.Check), &d, interval)
+	l.put(ctx, demandKey(d.Group, d.Check), &d, l.lifetime(interval))
 }
 
 // lifetime is how long a record stays fresh.
@@ -111,14 +115,14 @@ func (l *Ledger) lifetime(interval time.Duration) time.Duration {
 }
 
 // put reports whether it wrote.
-func (l *Ledger) put(ctx context.Context, key string, r record, interval time.Duration) bool {
+func (l *Ledger) put(ctx context.Context, key string, r record, lifetime time.Duration) bool {
 	now := time.Now()
 	*r.header() = Header{}
 	content, err := encode(r)
 	if err == nil && !l.due(now, key, content) {
 		return false
 	}
-	*r.header() = Header{Format: format, Written: now, Expires: now.Add(l.lifetime(interval))}
+	*r.header() = Header{Format: format, Written: now, Expires: now.Add(lifetime)}
 	data, err := encode(r)
 	l.health.judge("cannot write a ledger record", key, err)
 	if err != nil || l.health.try(ctx, func(ctx context.Context) error { return l.store.put(ctx, key, data) }) != nil {
@@ -145,7 +149,9 @@ func (l *Ledger) due(now time.Time, key string, content []byte) bool {
 func (l *Ledger) Prune(ctx context.Context) {
 	// A failure has been logged, and the next turn makes up for it.
 	groups, _ := l.Groups(ctx)
-	_, _ = list[Members](ctx, l, membersFolder) // A variable is removed only as it was last read.
+	// A variable is removed only as it was last read.
+	_, _ = list[Members](ctx, l, membersFolder)
+	_, _ = list[History](ctx, l, historyFolder)
 	dryRuns, _ := list[Group](ctx, l, dryRunsFolder)
 	old := func(h Header) bool { return time.Since(h.Expires) > retention }
 	var keys []string
@@ -161,7 +167,7 @@ func (l *Ledger) Prune(ctx context.Context) {
 		if old(g.Header) && g.DryRun {
 			keys = append(keys, dryRunKey(g.Name))
 		} else if old(g.Header) {
-			keys = append(keys, groupKey(g.Name))
+			keys = append(keys, historyKey(g.Name), groupKey(g.Name))
 		}
 	}
 	needs, _ := l.Needs(ctx)

@@ -28,7 +28,8 @@ type Members struct {
 	Coming int `json:"coming"`
 	// Blocked is set from a refusal that leaves no pool to ask until a launch succeeds.
 	Blocked bool `json:"blocked,omitempty"`
-	Paused  bool `json:"paused,omitempty"`
+	// Paused is set if an operator has paused the group, or each of its pools.
+	Paused bool `json:"paused,omitempty"`
 
 	// NodeClass, Datacenter and NodePool are the target block's, where it has them.
 	NodeClass  string `json:"node_class,omitempty"`
@@ -109,7 +110,7 @@ func (m *Members) shed() bool {
 // PutMembers publishes a group's nodes. It is cheap to call with nothing new,
 // if the sets come in the same order.
 func (l *Ledger) PutMembers(ctx context.Context, m Members) {
-	l.put(ctx, membersKey(m.Group, m.DryRun), &m, m.Interval)
+	l.put(ctx, membersKey(m.Group, m.DryRun), &m, l.lifetime(m.Interval))
 }
 
 // ReadMembers gives a group's record, fresh or not, as ReadGroup does. A dry

@@ -59,7 +59,12 @@ func (n *Need) shed() bool {
 
 // PutNeed publishes the answer to a query that is asked at the interval.
 func (l *Ledger) PutNeed(ctx context.Context, n Need, interval time.Duration) {
-	l.put(ctx, needKey(n.Subject), &n, interval)
+	l.put(ctx, needKey(n.Subject), &n, l.lifetime(interval))
+}
+
+// ReadNeed gives the record of the queries that name the group, as ReadGroup does.
+func (l *Ledger) ReadNeed(ctx context.Context, group string) (*Need, error) {
+	return read[Need](ctx, l, needKey(group))
 }
 
 // Needs gives every record of the APM, fresh or not.

@@ -49,6 +49,14 @@ type Group struct {
 	// DryRun marks the record of a dry run, which is kept apart from that of a
 	// live group of the same name. Only Inspect and ReadDryRun give it.
 	DryRun bool `json:"dry_run,omitempty"`
+	// Plan is what a dry run would have done about the agent's last count.
+	Plan string `json:"plan,omitempty"`
+	// Disabled is set once the agent has stopped evaluating the policy. Such a
+	// record is never fresh. Finished is then set if nothing is left half done.
+	Disabled bool `json:"disabled,omitempty"`
+	Finished bool `json:"finished,omitempty"`
+	// LoadedAt is when the target first saw the policy's target block as it is now.
+	LoadedAt time.Time `json:"loaded_at,omitzero"`
 	// LeaseHolder names the agent that wrote the record, if it held the lease.
 	LeaseHolder string `json:"lease_holder,omitempty"`
 	// Interval is the policy's evaluation interval.
@@ -77,12 +85,23 @@ type Group struct {
 	Conditions  []Condition `json:"conditions,omitempty"`
 	Replacement Replacement `json:"replacement,omitzero"`
 
+	// Pauses are those that the target obeys, and Answers its word on the
+	// commands that the group's Controls still have.
+	Pauses  []Pause  `json:"pauses,omitempty"`
+	Answers []Answer `json:"answers,omitempty"`
+
 	// Checkpoint is for the target's successor alone.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 	// PackedCheckpoint is how a large Checkpoint is stored. ReadGroup unpacks it.
 	PackedCheckpoint []byte `json:"checkpoint_gzip,omitempty"`
 	// CheckpointDropped is set if even that did not fit.
 	CheckpointDropped bool `json:"checkpoint_dropped,omitempty"`
+}
+
+// Finishing reports whether the target of a disabled policy is still at work on its removals.
+func (g *Group) Finishing(now time.Time) bool {
+	const longestSilence = time.Minute
+	return g.Disabled && !g.Finished && now.Sub(g.Written) < longestSilence
 }
 
 // Shortfall is the part of the goal that is neither there nor credibly on its way.
@@ -111,6 +130,23 @@ type Pool struct {
 	Counts
 	// Unreadable is why the last read failed, if it did.
 	Unreadable string `json:"unreadable,omitempty"`
+	// Min and Max are the pool line's. CloudMax is the cloud's own bound. Nil is none.
+	Min      int  `json:"min,omitempty"`
+	Max      *int `json:"max,omitempty"`
+	CloudMax *int `json:"cloud_max,omitempty"`
+	// Market is that of all its offerings, "mixed", or empty if unknown.
+	Market string `json:"market,omitempty"`
+	// Region is where its quotas are.
+	Region   string     `json:"region,omitempty"`
+	Machines []Machines `json:"machines,omitempty"`
+}
+
+// Machines counts those of one zone, type and market that run, whatever their weight.
+type Machines struct {
+	Zone   string `json:"zone,omitempty"`
+	Type   string `json:"type,omitempty"`
+	Market string `json:"market,omitempty"`
+	Count  int    `json:"count"`
 }
 
 // Freed says that a machine has left, and with it its share of any quota.

@@ -44,6 +44,7 @@ const (
 	demandsFolder = "demand"
 	membersFolder = "members"
 	needsFolder   = "needs"
+	historyFolder = "history"
 	durableFolder = "durable"
 )
 
@@ -63,6 +64,10 @@ func membersKey(group string, dryRun bool) string {
 }
 
 func needKey(subject string) string { return needsFolder + "/" + segment(subject) }
+
+func historyKey(group string) string { return historyFolder + "/" + segment(group) }
+
+func controlsKey(group string) string { return durableFolder + "/controls/" + segment(group) }
 
 func leasesKey(driver string) string { return durableFolder + "/leases/" + segment(driver) }
 

@@ -38,12 +38,14 @@ func TestFileStore(t *testing.T) {
 	runSuite(t, storeSuite, fileBackend)
 	runSuite(t, faultSuite, fileBackend)
 	runSuite(t, leaseSuite, fileBackend)
+	runSuite(t, controlsSuite, fileBackend)
 }
 
 func TestVariablesOnFakeNomad(t *testing.T) {
 	runSuite(t, storeSuite, fakeNomadBackend)
 	runSuite(t, faultSuite, fakeNomadBackend)
 	runSuite(t, leaseSuite, fakeNomadBackend)
+	runSuite(t, controlsSuite, fakeNomadBackend)
 	runSuite(t, variablesSuite, fakeNomadBackend)
 }
 

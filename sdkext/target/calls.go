@@ -81,7 +81,7 @@ func (l *loop) scale(c call, action sdk.ScalingAction) error {
 	if count < 0 || count > maxCount {
 		return fmt.Errorf("cannot scale to %d: expected a count from 0 to %d", count, maxCount)
 	}
-	c.demand = &goal.Demand{Count: int(count)}
+	c.demand = &goal.Demand{Count: int(count), Reason: l.plugin.secrets.Message(action.Reason)}
 	if original, capped := metaNumber(action, metaOriginalCount); capped {
 		c.demand.AtMin = original < count
 	}

@@ -64,6 +64,8 @@ type sharers struct {
 	until map[string]time.Time
 	// leader is the block whose pools are in force.
 	leader string
+	// loadedAt is when the newest of them first called.
+	loadedAt time.Time
 }
 
 // definesPools notes the call. It is true for an edit, for a Scale, and for
@@ -74,6 +76,9 @@ func (s *sharers) definesPools(c *call) bool {
 		s.until = map[string]time.Time{}
 	}
 	maps.DeleteFunc(s.until, func(_ string, until time.Time) bool { return !now.Before(until) })
+	if s.until[block].IsZero() && block != s.leader {
+		s.loadedAt = now
+	}
 	if s.until[block].IsZero() || c.demand != nil || s.until[s.leader].IsZero() {
 		s.leader = block
 	}

@@ -1,6 +1,8 @@
 package target
 
 import (
+	"fmt"
+
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -10,10 +12,11 @@ var levels = map[event.Level]hclog.Level{
 	event.Debug: hclog.Debug, event.Info: hclog.Info, event.Warn: hclog.Warn, event.Error: hclog.Error,
 }
 
-// report gives an event to the log and the metrics.
+// report gives an event to the log, the history and the metrics.
 func (l *loop) report(e event.Event) {
 	if line := e.Line(); line.Level != event.Silent {
 		l.log.Log(levels[line.Level], line.Message, line.Fields...)
+		l.history.add(e)
 	}
 	switch metrics := l.plugin.metrics; e := e.(type) {
 	case event.Refused:
@@ -26,6 +29,8 @@ func (l *loop) report(e event.Event) {
 		if e.Shifted {
 			metrics.Shifted(l.key.series(), e.Pool, e.Units)
 		}
+	case event.DryRunPlan:
+		l.dryRunPlan = fmt.Sprintf("for a count of %d it would do this: %s", e.Count, e.Plan)
 	case event.Replaced:
 		metrics.Replaced(l.key.series(), e.Pool, e.Reason)
 	case event.DrainStarted:

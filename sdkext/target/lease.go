@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
@@ -38,7 +39,7 @@ func (l *loop) start(ctx context.Context) (notReady string, retry time.Duration)
 		switch lease.State {
 		case ledger.HeldElsewhere:
 			// All that we know is going out of date. The holder's record will replace it.
-			l.group, l.startingSince = nil, time.Time{}
+			l.group, l.startingSince, l.history = nil, time.Time{}, history{}
 			return l.contest.Message, 0
 		case ledger.Pending:
 			return waitingForLedger, 0
@@ -61,6 +62,7 @@ func (l *loop) start(ctx context.Context) (notReady string, retry time.Duration)
 		}
 	}
 	l.group, l.startingSince = plan.New(l.config(), l.random.Float64), time.Time{}
+	l.report(event.Started{})
 	l.restore(record)
 	return "", 0
 }

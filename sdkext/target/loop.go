@@ -51,6 +51,11 @@ type loop struct {
 	group         *plan.Group
 	startingSince time.Time
 	contest       *ledger.Condition
+	controls      controls
+	history       history
+	// dryRunPlan is for the latest Scale, which came at scaledAt.
+	dryRunPlan string
+	scaledAt   time.Time
 }
 
 func newLoop(p *Plugin, key loopKey, random *rand.Rand) *loop {
@@ -93,7 +98,7 @@ func (l *loop) run(ctx context.Context) {
 			due = true
 		case <-time.After(wait):
 		}
-		if l.retire() {
+		if l.retire(ctx) {
 			return
 		}
 		if poll = 0; l.policy != nil && !l.suspended.Load() && (due || !l.finished()) {
@@ -108,9 +113,12 @@ func (l *loop) finished() bool {
 
 // retire ends the loop of a policy that has gone. Its removals are left to a
 // group that wants its pools, which finds them in the drains' metadata.
-func (l *loop) retire() bool {
+func (l *loop) retire(ctx context.Context) bool {
 	silent, finished := time.Since(l.evaluations.activeUntil()), l.finished()
-	if silent < 0 || !finished && silent <= abandonAfter && !l.plugin.wanted(l) || !l.plugin.retire(l) {
+	if silent < 0 || !finished && silent <= abandonAfter && !l.plugin.wanted(l) {
+		return false
+	}
+	if l.publishLast(ctx); !l.plugin.retire(l) {
 		return false
 	}
 	if !finished {
@@ -152,12 +160,15 @@ func (l *loop) pass(ctx context.Context, c *call) time.Duration {
 	}
 	var trigger plan.Trigger
 	if c != nil {
-		trigger = plan.Trigger{Status: c.demand == nil, Demand: c.demand, Interval: l.evaluations.interval()}
+		if trigger = (plan.Trigger{Status: c.demand == nil, Demand: c.demand, Interval: l.evaluations.interval()}); !trigger.Status {
+			l.scaledAt = time.Now()
+		}
 	}
 	if !l.key.dryRun && l.evaluations.active() {
 		l.plugin.notices.wantedUntil(l.evaluations.activeUntil())
 	}
 	wait := l.group.Pass(host{l, ctx, c}, trigger)
+	l.saveHistory(ctx)
 	if !l.key.dryRun && l.plugin.pruneDue() {
 		l.backend.ledger.Prune(ctx)
 	}

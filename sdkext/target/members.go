@@ -12,7 +12,7 @@ func (l *loop) members(s plan.Summary) ledger.Members {
 	block := l.policy.block
 	m := ledger.Members{
 		Group: l.key.name, DryRun: l.key.dryRun, Interval: l.evaluations.interval(), GoalTTL: l.policy.plan.GoalTTL,
-		Goal: s.Goal, Count: s.Count, Coming: s.Roster.Coming, Blocked: s.Blocked != nil,
+		Goal: s.Goal, Count: s.Count, Coming: s.Roster.Coming, Blocked: s.Blocked != nil, Paused: s.NoGrowth,
 		NodeClass: block[sdk.TargetConfigKeyClass], Datacenter: block[sdk.TargetConfigKeyDatacenter], NodePool: block[sdk.TargetConfigKeyNodePool],
 		Revisions: map[string]string{},
 	}

@@ -79,6 +79,11 @@ func WithSeed(seed uint64) Option {
 	return func(p *Plugin) { p.seeds = rand.New(rand.NewPCG(seed, seed)) }
 }
 
+// WithMetrics passes on the page of the plugin's metrics.
+func WithMetrics(take func(http.Handler)) Option {
+	return func(p *Plugin) { take(p.metrics.InProcess()) }
+}
+
 // New returns a plugin that is waiting for SetConfig.
 func New(driver provider.Driver, log hclog.Logger, options ...Option) *Plugin {
 	p := &Plugin{driver: driver, log: log, metrics: telemetry.New(driver.Name, log), loops: map[loopKey]*loop{}}

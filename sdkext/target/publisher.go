@@ -89,6 +89,8 @@ func (p *publisher) store(ctx context.Context) {
 		record := latest.current()
 		record.LeaseHolder = holder
 		latest.ledger.PutGroup(ctx, record)
-		latest.ledger.PutMembers(ctx, latest.members)
+		if !record.Disabled {
+			latest.ledger.PutMembers(ctx, latest.members)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
@@ -13,6 +14,7 @@ import (
 // publish makes the group's state known: to the log, to a waiting Status, to
 // the metrics and to the ledger.
 func (h host) publish(step *plan.Publish) {
+	h.collectAnswers()
 	for _, e := range step.Events {
 		h.report(e)
 	}
@@ -40,14 +42,28 @@ func (l *loop) publishNotReady(reason string) {
 	l.published.latest.Store(&publication{record: record})
 }
 
-// mayPublish is false once the policy has gone, since the record has one writer
-// and by then that may be another agent.
+// publishLast tells an operator whose policy has gone whether anything is left half done.
+func (l *loop) publishLast(ctx context.Context) {
+	if l.group == nil || l.key.dryRun {
+		return
+	}
+	last := *l.published.latest.Load()
+	last.record.Disabled, last.record.Finished = true, l.group.Finished()
+	l.published.latest.Store(&last)
+	l.published.store(ctx)
+	l.history.dueAt = time.Time{}
+	l.saveHistory(ctx)
+}
+
+// mayPublish needs the lease for certain once the policy has gone, since the
+// record has one writer and by then that may be another agent.
 func (l *loop) mayPublish(ctx context.Context) (holder string, ok bool) {
-	if ok = l.evaluations.active() && !l.suspended.Load() && ctx.Err() == nil; !ok || l.key.dryRun {
-		return "", ok
+	active := l.evaluations.active()
+	if ok = !l.suspended.Load() && ctx.Err() == nil; !ok || l.key.dryRun {
+		return "", ok && active
 	}
 	lease := l.plugin.leases.Lease(ctx, l.key.name)
-	return lease.Holder, lease.MayWrite()
+	return lease.Holder, lease.State == ledger.Held || active && lease.MayWrite()
 }
 
 func (l *loop) record(s plan.Summary) ledger.Group {
@@ -55,14 +71,16 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 		Name: l.key.name, DryRun: l.key.dryRun, Driver: l.plugin.driver.Name, Interval: l.evaluations.interval(), NotReady: s.NotReady,
 		Goal: s.Goal, Counts: ledger.Counts(s.Counts), Room: s.Room, QuotaPriority: l.policy.plan.QuotaPriority,
 		Holds: s.Holds, Blocked: s.Blocked, Booting: s.Booting, Replacement: ledger.Replacement(s.Replacement),
+		Disabled: !l.evaluations.active(), LoadedAt: l.sharers.loadedAt, Pauses: l.controls.pauses, Answers: l.controls.answers,
+	}
+	if time.Since(l.scaledAt) < activeSpan(record.Interval) {
+		record.Plan = l.dryRunPlan
 	}
 	for _, p := range s.Pools {
-		record.Pools = append(record.Pools, ledger.Pool{
-			Name: p.Name, ID: p.ID, Priority: p.Priority, Counts: ledger.Counts(p.Counts), Unreadable: p.Unreadable,
-		})
+		record.Pools = append(record.Pools, poolRecord(p))
 	}
 	for _, c := range s.Conditions {
-		record.Conditions = append(record.Conditions, ledger.Condition(c))
+		record.Conditions = append(record.Conditions, conditionRecord(c))
 	}
 	if l.contest != nil {
 		record.Conditions = append(record.Conditions, *l.contest)
@@ -73,9 +91,35 @@ func (l *loop) record(s plan.Summary) ledger.Group {
 	return record
 }
 
+func poolRecord(p plan.PoolSummary) ledger.Pool {
+	record := ledger.Pool{
+		Name: p.Name, ID: p.ID, Priority: p.Priority, Counts: ledger.Counts(p.Counts), Unreadable: p.Unreadable,
+		Min: p.Min, CloudMax: p.CloudMax, Market: p.Market, Region: p.Region,
+	}
+	if p.Max < inventory.Unlimited {
+		record.Max = &p.Max
+	}
+	for _, m := range p.Machines {
+		record.Machines = append(record.Machines, ledger.Machines{Zone: m.Zone, Type: m.Type, Market: string(m.Market), Count: m.Count})
+	}
+	return record
+}
+
+func conditionRecord(c event.Condition) ledger.Condition {
+	record := ledger.Condition{Kind: c.Kind, Pool: c.Pool, Count: c.Count, Machines: c.Machines, Since: c.Since, Message: c.Message}
+	for _, cause := range c.Causes {
+		record.Causes = append(record.Causes, ledger.Cause(cause))
+	}
+	return record
+}
+
 // restore takes over from an earlier process.
 func (l *loop) restore(record *ledger.Group) {
-	if record == nil || record.Driver != l.plugin.driver.Name {
+	l.controls.readAt = time.Time{}
+	if record == nil {
+		return
+	}
+	if l.controls.pauses, l.controls.answers = record.Pauses, record.Answers; record.Driver != l.plugin.driver.Name {
 		return
 	}
 	var checkpoint plan.Checkpoint
@@ -91,53 +135,9 @@ func (l *loop) restore(record *ledger.Group) {
 		l.plugin.cleanTexts(&record.Holds[i].Message)
 	}
 	l.group.Restore(time.Now(), checkpoint, record.Holds)
-}
-
-func (h host) readStrategy(step *plan.ReadStrategy) {
-	if h.key.dryRun || h.sharesNameWithDryRun() {
-		return
+	var conditions []event.Condition
+	for _, c := range record.Conditions {
+		conditions = append(conditions, event.Condition{Kind: c.Kind, Pool: c.Pool, Since: c.Since})
 	}
-	for _, d := range h.backend.ledger.Demands(h.ctx, h.key.name) {
-		if !d.Fresh(time.Now()) {
-			continue
-		}
-		if step.NoWait = step.NoWait || d.NoWait; step.At.IsZero() || d.Wanted > step.Wanted {
-			step.At, step.Wanted = d.Written, d.Wanted
-		}
-	}
-}
-
-// sharesNameWithDryRun reports whether the strategy's records may be those of a
-// dry run, which the strategy cannot tell from the live policy.
-func (h host) sharesNameWithDryRun() bool {
-	const subject = "dry run"
-	trial, err := h.backend.ledger.ReadDryRun(h.ctx, h.key.name)
-	switch {
-	case err != nil:
-		return true
-	// The strategy writes after the target, so its record may stay fresh a little longer.
-	case trial == nil || time.Since(trial.Expires) > trial.Expires.Sub(trial.Written):
-		h.logged.Ends(subject)
-		return false
-	case h.logged.Begins(subject, "shares the name"):
-		h.log.Warn("ignoring the strategy's records while a dry run has this capacity_group; give the dry run another")
-	}
-	return true
-}
-
-func (h host) readNeighbours(step *plan.ReadNeighbours) {
-	records, _ := h.backend.ledger.RecentGroups(h.ctx) // The ledger logs its own faults.
-	for _, r := range records {
-		if r.Name == h.key.name || !r.Fresh(time.Now()) {
-			continue
-		}
-		n := inventory.Neighbour{
-			Name: r.Name, QuotaPriority: r.QuotaPriority, Holds: r.Holds,
-			Short: r.Shortfall() > 0, Pursued: min(r.Goal, r.Count+r.Trying),
-		}
-		for _, freed := range r.Freed {
-			n.Freed = append(n.Freed, inventory.Freed(freed))
-		}
-		step.Neighbours = append(step.Neighbours, n)
-	}
+	plan.RestoreConditions(time.Now(), l.group, conditions)
 }

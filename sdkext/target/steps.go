@@ -49,6 +49,10 @@ func (h host) Do(step plan.Step) {
 		h.readPools(step)
 	case *plan.ReadStrategy:
 		h.readStrategy(step)
+	case *plan.ReadChecks:
+		h.readChecks(step)
+	case *plan.ReadControls:
+		h.readControls(step)
 	case *plan.ReadNeighbours:
 		h.readNeighbours(step)
 	case *plan.ReadNotices:

@@ -1,7 +1,9 @@
 package telemetry
 
 import (
+	"cmp"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
@@ -162,7 +164,14 @@ func (g *group) emit(name string, emit emitter) {
 	if len(r.Pools) > 0 {
 		emit(nomadReadAge, now.Sub(g.nomadReadAt).Seconds(), name)
 	}
-	emitConditions(name, r.Conditions, emit)
+	emitConditions(now, name, r.Conditions, emit)
+	for _, p := range r.Pauses {
+		ends := "never"
+		if !p.Until.IsZero() {
+			ends = "by_itself"
+		}
+		emit(pauseAge, now.Sub(p.Since).Seconds(), name, p.Pool, ends)
+	}
 	emit(outdated, float64(r.Replacement.Outdated), name)
 	emit(replacementsDue, float64(r.Replacement.Due), name)
 	emit(replacementsUnderway, float64(r.Replacement.Underway), name)
@@ -173,6 +182,7 @@ func (g *group) emit(name string, emit emitter) {
 		emitPool := func(m *metric, value float64, labels ...string) {
 			emit(m, value, append([]string{name, state.Name}, labels...)...)
 		}
+		emitPool(poolInfo, 1, strconv.Itoa(state.Priority), cmp.Or(state.Market, "unknown"))
 		emitPool(counted, float64(state.Count))
 		emitPool(running, float64(state.Running))
 		emitPool(joined, float64(state.Joined))
@@ -186,18 +196,44 @@ func (g *group) emit(name string, emit emitter) {
 			emitPool(replacements, float64(count), reason)
 		}
 		p.emitRefusals(now, state.Name, r.Holds, emitPool)
+		p.emitQuotas(now, state, r.Holds, emitPool)
 	}
 }
 
-func emitConditions(group string, standing []ledger.Condition, emit emitter) {
+func emitConditions(now time.Time, group string, standing []ledger.Condition, emit emitter) {
 	type series struct{ pool, kind string }
-	machines := map[series]int{}
+	machines, ages := map[series]int{}, map[series]time.Duration{}
 	for _, c := range standing {
-		machines[series{c.Pool, c.Kind}] += c.Count
+		s := series{c.Pool, c.Kind}
+		machines[s], ages[s] = machines[s]+c.Count, max(ages[s], now.Sub(c.Since))
 	}
 	for s, count := range machines {
 		emit(conditions, float64(max(1, count)), group, s.pool, s.kind)
+		emit(conditionAge, ages[s].Seconds(), group, s.pool, s.kind)
 	}
+}
+
+// quotaMemory covers the gaps between a hold's end and the next refusal.
+const quotaMemory = 10 * time.Minute
+
+// emitQuotas gives what a request for a higher quota must name.
+func (p *pool) emitQuotas(now time.Time, state ledger.Pool, groupHolds []refusal.Hold, emit emitter) {
+	reached := map[[3]string]bool{}
+	for _, h := range groupHolds {
+		if h.Pool == state.Name && h.Class == refusal.Quota && (h.Active(now) || now.Sub(h.At) < quotaMemory) {
+			reached[[3]string{plausible(h.Scope.Quota), plausible(cmp.Or(h.Scope.Region, state.Region)), p.causeOf(h.Refusal).code}] = true
+		}
+	}
+	for labels := range reached {
+		emit(quotas, 1, labels[:]...)
+	}
+}
+
+func plausible(name string) string {
+	if !plausibleCode.MatchString(name) {
+		return "unknown"
+	}
+	return name
 }
 
 func (p *pool) emitRefusals(now time.Time, name string, groupHolds []refusal.Hold, emit emitter) {

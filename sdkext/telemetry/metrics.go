@@ -24,6 +24,8 @@ var (
 	shortfall    = gauge("shortfall", byGroup, "Part of the goal that is neither there nor on its way.")
 	nomadReadAge = gauge("nomad_read_age_seconds", byGroup, "Time since Nomad's nodes were last read.")
 	conditions   = gauge("conditions", []string{"group", "pool", "kind"}, "Machines that a standing condition concerns, and at least 1.")
+	conditionAge = gauge("condition_age_seconds", []string{"group", "pool", "kind"}, "Time since a standing condition began.")
+	pauseAge     = gauge("pause_age_seconds", []string{"group", "pool", "ends"}, "Time since an operator paused the group or the pool.")
 	rejected     = gauge("policy_rejected", byGroup, "1 if the target cannot use the policy's target block.")
 
 	outdated             = gauge("outdated", byGroup, "Machines that differ from what their pool would launch now.")
@@ -32,6 +34,7 @@ var (
 	interrupted          = gauge("interrupted", byGroup, "Machines that the cloud is taking back.")
 	replacements         = counter("replacements_total", []string{"group", "pool", "reason"}, "Machines replaced.")
 
+	poolInfo    = gauge("pool_info", []string{"group", "pool", "priority", "market"}, "1, with the pool's priority and market.")
 	counted     = gauge("counted", byPool, "Capacity that exists or is credibly on its way.")
 	running     = gauge("running", byPool, "Capacity that runs.")
 	joined      = gauge("joined", byPool, "Running capacity whose nodes have joined Nomad.")
@@ -44,6 +47,7 @@ var (
 	drains      = counter("drains_total", byPool, "Drains begun.")
 
 	holds      = gauge("holds", byCause, "Holds in force.")
+	quotas     = gauge("quota_reached", []string{"group", "pool", "quota", "region", "code"}, "1 for a quota that has lately refused the pool.")
 	refusals   = counter("refusals_total", byCause, "Bursts of errors from the cloud.")
 	refusalAge = gauge("refusal_age_seconds", byCause, "Time since the last refusal.")
 

@@ -42,6 +42,18 @@ func (r *Recorder) serve(ctx context.Context, address string) error {
 	}
 }
 
+// InProcess gives the page of metrics to a caller that has no socket for it, such as
+// a test on virtual time. From then on the recorder records as if it had a sink.
+func (r *Recorder) InProcess() http.Handler {
+	r.configuring.Lock()
+	defer r.configuring.Unlock()
+	r.sinks["in process"] = &sink{stop: func() {}}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.on = true
+	return r.handler()
+}
+
 func (r *Recorder) handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{r}, r.latency,

@@ -170,7 +170,7 @@ func TestLiveNamesEachMissingAWSPermission(t *testing.T) {
 	}{
 		"instant":  {liveInstantAtWork(t), "ec2:CreateFleet ec2:RunInstances ec2:CreateTags iam:PassRole ec2:TerminateInstances"},
 		"maintain": {liveMaintain(t, fakeaws.FleetOverride{Type: "m5.large", Zone: awstest.ZoneA}), "ec2:ModifyFleet ec2:TerminateInstances"},
-		"asg": {liveASG(t), "autoscaling:UpdateAutoScalingGroup autoscaling:TerminateInstanceInAutoScalingGroup autoscaling:SetInstanceProtection " +
+		"asg": {liveASG(t), "autoscaling:UpdateAutoScalingGroup autoscaling:TerminateInstanceInAutoScalingGroup " +
 			"autoscaling:RecordLifecycleActionHeartbeat autoscaling:CompleteLifecycleAction sqs:DeleteMessage"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -188,6 +188,13 @@ func TestLiveNamesEachMissingAWSPermission(t *testing.T) {
 			assert.Zero(t, test.world.Count(cloudtest.Match{Op: "ReceiveMessage"}))
 		})
 	}
+}
+
+func TestLiveOnlyWarnsOfWhatAnASGScalesWithout(t *testing.T) {
+	l := liveASG(t)
+	l.Deny("autoscaling:SetInstanceProtection")
+	assert.Empty(t, l.findings(t, failure))
+	assert.Contains(t, l.findings(t, warning), "the role lacks autoscaling:SetInstanceProtection")
 }
 
 func TestLiveSaysWhatItCannotTry(t *testing.T) {

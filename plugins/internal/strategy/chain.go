@@ -114,7 +114,7 @@ func explainShift(action *sdk.ScalingAction, members chain, own *member) {
 	var from, causes []string
 	for _, m := range members[:slices.Index(members, own)] {
 		if m.absent {
-			from, causes = append(from, m.Group), append(causes, "no fresh record")
+			from, causes = append(from, m.Group), append(causes, cmp.Or(m.passedBy, "no fresh record"))
 		} else if m.passedBy != "" && m.have < m.Max {
 			from, causes = append(from, m.Group), append(causes, m.passedBy)
 		}

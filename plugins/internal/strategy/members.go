@@ -156,6 +156,13 @@ func (k lastKnown) countedSinceRecord() bool {
 }
 
 func (e *evaluation) presentMember(at time.Time, r *ledger.Group, longestInterval time.Duration) *member {
+	if r.Paused() {
+		// It can neither grow nor shrink, and keeps what it has.
+		m := &member{absent: true, passedBy: "it is paused"}
+		m.assume(r.Count)
+		m.joined = min(r.Joined, r.Count)
+		return m
+	}
 	m := &member{count: min(r.Count, r.Goal), have: min(r.Count+r.Trying, r.Goal), joined: min(r.Joined, r.Count), room: r.Room}
 	m.unfilled = max(0, m.have-min(r.Running, r.Count))
 	if m.booting = r.Booting; r.NotReady == "" {

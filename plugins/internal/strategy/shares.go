@@ -19,7 +19,7 @@ type member struct {
 	// draining is what a raise would put back to work.
 	draining int
 
-	// absent is set if no target is speaking for the member.
+	// absent is set if no target is acting for the member.
 	absent bool
 	// passedBy is why growth should go to later members, if it should.
 	passedBy string

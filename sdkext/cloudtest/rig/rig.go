@@ -142,6 +142,9 @@ func (r *Rig) SetPolicy(name, hcl string) error {
 // SetAgentHCL replaces Options.AgentHCL, from the next reload or run.
 func (r *Rig) SetAgentHCL(hcl string) error { return r.write("agent.hcl", r.expand(hcl)) }
 
+// PluginDir returns the agent's plugin_dir.
+func (r *Rig) PluginDir() string { return r.path("plugins") }
+
 // Environ returns the agent's environment, in which a test can also run a
 // plugin's commands.
 func (r *Rig) Environ() []string {

@@ -40,3 +40,10 @@ func StartPrometheus(t testing.TB, files map[string]string) string {
 	})
 	return "http://" + address
 }
+
+// Promtool runs that program, and requires that it succeeds.
+func Promtool(t testing.TB, args ...string) {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), findProgram(t, "promtool", "prometheus"), args...).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+}

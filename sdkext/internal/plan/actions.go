@@ -133,11 +133,13 @@ func (p *pass) scaleIn(now time.Time, units int, candidates []*inventory.Member)
 		}
 	}
 	p.goal.EndScaleIn(units)
+	p.explainDemand()
 }
 
 func (p *pass) pickVictims(now time.Time, units int, candidates []*inventory.Member) []*inventory.Member {
 	ranking := p.rank(&Rank{}, candidates)
 	ranking.TakeCordoned, ranking.OnlyIdle, ranking.IdleFirst = p.goal.ScalingIn, p.goal.OnlyEmpty, p.config.IdleFirst
+	p.ranking = &ranking
 	return placement.Victims(p.situation(now), placement.Ranked(candidates, ranking), units)
 }
 

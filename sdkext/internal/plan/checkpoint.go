@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
@@ -21,6 +22,8 @@ type Checkpoint struct {
 	Replacements replacement.Stored `json:"replacements,omitzero"`
 	Notices      []inventory.Notice `json:"notices,omitempty"`
 	Partitioned  []string           `json:"partitioned,omitempty"`
+	// Named are the machines that an operator has asked to have replaced.
+	Named []string `json:"named,omitempty"`
 	// Pools is keyed by pool ID.
 	Pools  map[string]inventory.StoredPool `json:"pools"`
 	Claims inventory.StoredClaims          `json:"claims,omitzero"`
@@ -34,7 +37,7 @@ func (g *Group) checkpoint() *Checkpoint {
 	c := &Checkpoint{
 		Goal: g.goal.Stored, Growth: g.growth, Replacements: g.replacements.Stored, Pools: g.inventory.Stored(),
 		Claims: g.inventory.Claims.Stored(), Notices: g.inventory.Notices.Stored(), Partitioned: g.inventory.Dead.Stored(),
-		Surplus: t.Pursued()+t.Parked > g.goal.Count && !g.goal.ScalingIn,
+		Named: g.inventory.Named.Stored(), Surplus: t.Pursued()+t.Parked > g.goal.Count && !g.goal.ScalingIn,
 	}
 	// A record that changed at every renewal would be written at every evaluation.
 	c.Goal.AskedAt = c.Goal.AskedAt.Truncate(g.config.GoalTTL / 10)
@@ -61,7 +64,14 @@ func (g *Group) Restore(now time.Time, c Checkpoint, holds []refusal.Hold) {
 func RestoreLasting(now time.Time, g *Group, c Checkpoint) {
 	g.inventory.Notices.Restore(now, c.Notices)
 	g.inventory.Dead.Restore(c.Partitioned)
+	g.inventory.Named.Restore(c.Named)
 	g.replacements.Restore(now, replacement.Stored{Stop: c.Replacements.Stop})
 	g.inventory.Claims.Restore(c.Claims, c.Pools)
 	g.inventory.RestoreMemos(c.Pools)
+}
+
+// RestoreConditions lets those that still hold keep their age. Some take a new
+// process launch_timeout to find.
+func RestoreConditions(now time.Time, g *Group, earlier []event.Condition) {
+	g.events.RestoreConditions(now, g.config.LaunchTimeout+time.Minute, earlier)
 }

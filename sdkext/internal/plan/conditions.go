@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/replacement"
 )
@@ -19,6 +20,11 @@ func conditions(now time.Time, g *Group) []event.Condition {
 		g.inventory.Usability.Conditions(g.inventory),
 		g.inventory.LeftBehind.Conditions(now, g.inventory),
 		g.inventory.Dead.Conditions(),
+		g.inventory.Named.Conditions(g.inventory),
+		inventory.NotJoining(now, g.inventory),
+		inventory.OnFallback(g.inventory),
+		g.unshrunk.conditions(),
+		g.unasked.conditions(),
 		replacement.Conditions(now, g.replacements),
 		g.goal.Conditions(),
 		g.holds.Conditions(),

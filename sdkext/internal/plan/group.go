@@ -53,6 +53,8 @@ type Group struct {
 	removals     *removal.Removals
 	takeIns      takeIns
 	otherAgent   removal.OtherAgent
+	unshrunk     unshrunk
+	unasked      unasked
 	events       event.Recorder
 
 	// started is set by the first reading.
@@ -89,7 +91,9 @@ func (g *Group) Configure(c Config) {
 	g.holds.FollowPools(c.Pools)
 	for _, p := range g.inventory.Configure(c.Pools, c.LaunchTimeout) {
 		// Machines that left with their pool were not lost, so nothing replaces them.
-		g.goal.Lower(g.goal.Count - p.Tally().Count())
+		from := g.goal.Count
+		g.goal.Lower(from - p.Tally().Count())
+		g.goal.Explain(from, "a pool has left the policy")
 	}
 	for _, p := range g.inventory.Pools {
 		p.Churn.Pause = c.GoalTTL

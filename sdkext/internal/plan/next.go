@@ -34,13 +34,16 @@ func (p *pass) act() bool {
 }
 
 // next is the order of all decisions. A group that is not active only finishes
-// what it began.
+// what it began, and one that is paused only keeps the cloud from ending
+// work, or from launching what it had refused.
 func (p *pass) next(now time.Time, active bool) *action {
 	if active {
 		if pools := p.unwatched(now); len(pools) > 0 {
 			return &action{do: func() { p.read(false, pools, false) }}
 		}
 		removal.DrainDoomed(now, p.removals)
+	}
+	if active && !p.inventory.Paused {
 		p.takeBackDrains(now)
 	}
 	for _, pool := range p.inventory.Pools {
@@ -52,7 +55,7 @@ func (p *pass) next(now time.Time, active bool) *action {
 		return &action{pool: l.Pool, do: func() { p.takeIn(l) }}
 	}
 	for _, pool := range p.inventory.Pools {
-		if members := removal.Emptied(now, p.removals, pool); len(members) > 0 {
+		if members := removal.Emptied(now, p.removals, pool); len(members) > 0 && !p.inventory.Paused {
 			return &action{do: func() { p.letGo(pool, members) }}
 		}
 	}
@@ -63,7 +66,7 @@ func (p *pass) next(now time.Time, active bool) *action {
 	if tasks := p.removals.Tasks(now); len(tasks) > 0 {
 		return &action{nomad: true, do: func() { p.doNodeTasks(tasks) }}
 	}
-	if !active {
+	if !active || p.inventory.Paused {
 		return nil
 	}
 	if l := placement.Grow(now, p.situation(now)); l != nil {
@@ -102,6 +105,10 @@ func nextReduction(now time.Time, g *Group, active bool) *inventory.Reduction {
 	withdrawals := placement.Withdrawals(g.situation(now))
 	for _, p := range g.inventory.Pools {
 		ending, ok := g.removals.Ending(now, p, active)
+		if g.inventory.Paused {
+			// The cloud would fill what we asked for before the pause. What an operator asks for is theirs.
+			ending, ok = nil, ok && p.Requests.Ours()
+		}
 		if !ok || !active && len(ending) == 0 {
 			continue
 		}
@@ -115,8 +122,11 @@ func nextReduction(now time.Time, g *Group, active bool) *inventory.Reduction {
 		if r := placement.Reduce(p, leaving, w.Unnamed); r != nil && !g.otherAgent.Forbids(r) {
 			return r
 		}
-		// A dead machine whose loss the pool's balance or minimum forbids is recreated too.
-		if r := placement.Recreate(p, slices.DeleteFunc(ending, func(m *inventory.Member) bool { return !inPlace(m) && !g.inventory.Dead.Has(m) })); r != nil {
+		// A useless machine whose loss the pool's balance or minimum forbids is recreated too.
+		useless := func(m *inventory.Member) bool {
+			return g.inventory.Dead.Has(m) || g.inventory.Named.Has(m) && (m.Unusable != "" || !m.Followed)
+		}
+		if r := placement.Recreate(p, slices.DeleteFunc(ending, func(m *inventory.Member) bool { return !inPlace(m) && !useless(m) })); r != nil {
 			return r
 		}
 	}

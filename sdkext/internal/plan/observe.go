@@ -32,6 +32,7 @@ func (g *Group) observe(now time.Time, reads []*PoolRead) {
 	g.inventory.Dead.Follow(now, g.inventory)
 	g.followNotices(now)
 	g.goal.Keep(g.removals.Follow(now))
+	g.inventory.Named.Follow(g.inventory)
 	for _, read := range reads {
 		if p := g.inventory.Pool(read.Name); p.Readable() {
 			g.note(now, p.Requests.Follow(now))
@@ -89,6 +90,7 @@ func (g *Group) followChurn(now time.Time) {
 func (g *Group) evaluated(now time.Time, interval time.Duration, s Summary) {
 	g.goal.Evaluated(now, interval, g.goal.Strategy && s.Blocked != nil && s.Blocked.Active(now))
 	g.noWait.Evaluated(s.Booting)
+	g.unshrunk.evaluated()
 	if g.growth.Underway() && g.config.WaitForJoin && !s.Booting {
 		var overdue event.JoinOverdue
 		if g.inventory.Overdue(now, g.growth.Since) {

@@ -8,6 +8,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 )
 
 // maxActions ends a pass that would otherwise keep Status waiting.
@@ -22,8 +23,11 @@ type pass struct {
 	// had when it came.
 	demand *goal.Demand
 	count  int
+	asked  *askedFor
 	// rankFailure is set if the node selector could not choose.
 	rankFailure string
+	// ranking is its answer for a scale-in, if it was asked.
+	ranking *placement.Ranking
 }
 
 // Pass reads, answers the agent, and acts until there is nothing more to do. It
@@ -31,7 +35,11 @@ type pass struct {
 // evaluation is soon enough.
 func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 	p := &pass{Group: g, reader: newReader(g, host), host: host, demand: trigger.Demand}
+	controls := &ReadControls{}
+	host.Do(controls)
+	p.obeyPauses(controls)
 	p.readFor(trigger)
+	p.obeyCommands(controls.Commands)
 	if host.Mode() == Active { // A dry run may well stand beside a live agent.
 		g.otherAgent.Follow(host.Now(), g.removals)
 	}
@@ -41,7 +49,7 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 		p.heedStrategy(trigger.Status)
 	}
 	p.heedNeighbours()
-	if due := progress(g).Due; host.Mode() == DryRun && due > 0 {
+	if due := g.replacements.Backlog.Machines(); host.Mode() == DryRun && due > 0 {
 		g.events.Once("replacement preview", fmt.Sprint(due), event.WouldReplace{Machines: due})
 	}
 
@@ -53,6 +61,9 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 			g.evaluated(host.Now(), trigger.Interval, summary)
 		}
 		host.Do(&AnswerStatus{Ready: summary.NotReady == "", Count: summary.Count})
+		if summary.NotReady == "" && host.Mode() != DryRun {
+			g.unasked.follow(p)
+		}
 	}
 
 	for range maxActions {
@@ -61,6 +72,9 @@ func (g *Group) Pass(host Host, trigger Trigger) time.Duration {
 		}
 	}
 	wait := watchUneven(g.inventory, host.Mode(), g.rest(host.Now(), host.Mode()))
+	if p.explainDemand(); p.demand != nil {
+		g.unshrunk.asked(host.Now(), p.whyKept(host.Now(), p.demand.Count))
+	}
 	p.publish()
 	if p.demand != nil {
 		p.answerScale(cmp.Or(p.rankFailure, obstacle(host.Now(), g, p.demand.Count)))
@@ -79,10 +93,15 @@ func (p *pass) takeDemand() {
 		p.answerScale(yetToJoin + ", and the count does not allow for them")
 		return
 	}
+	p.asked = &askedFor{from: p.goal.Count, reason: p.demand.Reason}
 	rises := p.demand.Count > max(p.goal.Count, p.inventory.Tally().Count())
 	if refused := p.setGoal(now, *p.demand); refused != "" {
 		p.answerScale(refused)
 		return
+	}
+	// A lower count is told of once its victims are known. There may be none, at every evaluation.
+	if p.unasked = (unasked{}); !p.goal.ScalingIn {
+		p.explainDemand()
 	}
 	if p.demand.Strategy && !p.noWait.Heard {
 		// The group is about to grow or to drain, and to say whether it is ready.
@@ -97,12 +116,27 @@ func (p *pass) takeDemand() {
 	p.followChurn(now)
 }
 
+// askedFor is a count of the agent's that has yet to be told of.
+type askedFor struct {
+	from   int
+	reason string
+}
+
+func (p *pass) explainDemand() {
+	if p.asked != nil {
+		p.goal.Explain(p.asked.from, cmp.Or(p.asked.reason, "the policy asked for it"))
+		p.asked = nil
+	}
+}
+
 // setGoal replaces the goal, or says why it cannot just now.
 func (g *Group) setGoal(now time.Time, d goal.Demand) (refused string) {
 	if reason := g.inventory.Unreadable(); reason != "" {
 		return reason
 	}
 	switch t := g.inventory.Tally(); {
+	case g.inventory.Paused:
+		return pausedByOperator
 	case d.Count >= t.Count():
 	case g.removals.Draining():
 		return "the nodes of the last scale-in are still draining"
@@ -124,6 +158,7 @@ func (p *pass) answerScale(obstacle string) {
 // move the way that it asked.
 func (p *pass) began(growth bool) {
 	if p.demand != nil && p.demand.Count != p.count && growth == (p.demand.Count > p.count) {
+		p.unshrunk = unshrunk{}
 		p.answerScale("")
 	}
 }
@@ -143,7 +178,7 @@ func (p *pass) heedStrategy(status bool) {
 }
 
 func (p *pass) heedNeighbours() {
-	if !p.holds.Any() && !p.config.Replace.ReturnToPreferred && !p.goal.Unmet() && progress(p.Group).Due == 0 {
+	if !p.holds.Any() && !p.config.Replace.ReturnToPreferred && !p.goal.Unmet() && p.replacements.Backlog.Machines() == 0 {
 		return
 	}
 	step := &ReadNeighbours{}
@@ -169,7 +204,7 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 
 	_, onlyWaiting := g.removals.Waiting()
 	switch t := g.inventory.Tally(); {
-	case mode == DryRun:
+	case mode == DryRun, mode == Active && g.inventory.Paused && t.Coming+t.Trying == 0:
 		return 0
 	case !g.Finished() && (mode != Active || !onlyWaiting):
 		return inventory.PollInterval

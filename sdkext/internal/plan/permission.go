@@ -37,7 +37,7 @@ func (p *pass) mayRemove(victims, candidates []*inventory.Member) bool {
 		p.host.Do(step)
 		if causes := refusal.From(step.Err); causes.Has(refusal.Permission) {
 			p.events.Failed(event.CheckRemoval, pool.Name, causes[0])
-			p.removals.Denied(p.host.Now(), pool)
+			p.removals.Denied(p.host.Now(), pool, causes[0])
 			allowed = false
 		} else {
 			p.events.Worked(event.CheckRemoval, pool.Name)

@@ -59,7 +59,7 @@ func (r reader) readFor(trigger Trigger) {
 func (r reader) read(nomad bool, pools []*inventory.Pool, fresh bool) {
 	g := r.group
 	if nomad {
-		step := &ReadNomad{EveryNode: g.config.JoinTimeout.After > 0 || g.config.DownTimeout > 0}
+		step := &ReadNomad{EveryNode: g.config.JoinTimeout.After > 0 || g.config.DownTimeout > 0 || g.inventory.Named.Any()}
 		r.host.Do(step)
 		g.inventory.ObserveNomad(step.Reading)
 	}

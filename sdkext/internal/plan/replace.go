@@ -24,6 +24,9 @@ func (p replacer) next(now time.Time) *action {
 	if !p.inventory.Nomad.Readable || p.inventory.Nomad.Outdated || p.rankFailure != "" {
 		return nil
 	}
+	if cordoned := p.namedAndCordoned(now); len(cordoned) > 0 {
+		return &action{nomad: true, do: func() { p.removeCordoned(now, cordoned) }}
+	}
 	if p.inventory.Ahead > 0 {
 		if unfit := r.Unfit(now); len(unfit) > 0 {
 			return &action{do: func() { p.removeUnfit(now, unfit) }}
@@ -38,11 +41,27 @@ func (p replacer) next(now time.Time) *action {
 	return nil
 }
 
+// namedAndCordoned gives the machines that need no replacement first, within the budget.
+func (p replacer) namedAndCordoned(now time.Time) []*inventory.Member {
+	if !p.inventory.Named.Any() {
+		return nil
+	}
+	members := slices.DeleteFunc(p.candidates(now), func(m *inventory.Member) bool { return m.Unusable == "" || !p.inventory.Named.Has(m) })
+	return members[:min(len(members), replacement.Unspent(p.replacements, progress(p.Group).Underway))]
+}
+
+func (p replacer) removeCordoned(now time.Time, members []*inventory.Member) {
+	// Ranking checks that the token can see whether a node is empty.
+	if p.rank(&Rank{Oldest: true}, members); p.rankFailure == "" && p.mayRemove(members, members) {
+		p.removals.Replace(now, members, inventory.Commanded, false)
+	}
+}
+
 // nextStep launches first wherever it can. A pool whose machines cannot be
 // replaced just now does not hold up the others.
 func (p replacer) nextStep(now time.Time, allowed int) *action {
 	b, s := &p.replacements.Backlog, p.situation(now)
-	if progress(p.Group).Due == 0 && !p.config.Replace.ReturnToPreferred {
+	if b.Machines() == 0 && !p.config.Replace.ReturnToPreferred {
 		return nil
 	}
 	candidates := p.candidates(now)
@@ -53,7 +72,7 @@ func (p replacer) nextStep(now time.Time, allowed int) *action {
 			return p.nextReturn(now, candidates, allowed)
 		}
 		from, cause, some := due[0].Pool, due[0].Due, due[:min(len(due), allowed)]
-		inPlace := b.Uneven(from) && from.Tally().Count() <= from.Max
+		inPlace := b.Uneven(from) && !from.Paused && from.Tally().Count() <= from.Max
 		if l := placement.Ahead(now, s, cause, some); l != nil && !inPlace {
 			return &action{pool: l.Pool, do: func() { p.launchAhead(cause, due, l) }}
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -29,6 +30,10 @@ type PoolSummary struct {
 	Counts
 	// Unreadable is why the last read failed, if it did.
 	Unreadable string
+	// CloudMax is the cloud's own bound, or nil.
+	CloudMax       *int
+	Market, Region string
+	Machines       []inventory.MachineCount
 	// Postponed are the members that the cloud should go on waiting for.
 	Postponed []string
 }
@@ -43,6 +48,8 @@ type Summary struct {
 	Booting bool
 	Goal    int
 	Counts
+	// NoGrowth is set if an operator has paused the group, or each of its pools.
+	NoGrowth bool
 	// Room is how much more the pools could be asked for once their holds end.
 	Room int
 	// Blocked is set if every pool has an unresolved refusal, to the hold that
@@ -59,10 +66,15 @@ type Summary struct {
 
 func summarize(now time.Time, g *Group) Summary {
 	s := Summary{NotReady: notReady(now, g), Booting: booting(now, g), Goal: g.goal.Count, Counts: countsOf(g.inventory.Tally())}
+	s.NoGrowth = g.inventory.Paused || !slices.ContainsFunc(g.inventory.Pools, func(p *inventory.Pool) bool { return !p.Paused })
 	s.Holds, s.Freed = g.holds.Published()
 	s.Conditions, s.Roster, s.Replacement = conditions(now, g), inventory.RosterOf(now, g.inventory), progress(g)
 	for _, p := range g.inventory.Pools {
 		summary := PoolSummary{PoolConfig: p.PoolConfig, Counts: countsOf(p.Tally()), Postponed: removal.Postponed(now, p)}
+		summary.CloudMax, summary.Market, summary.Machines = p.Seen.Max, inventory.MarketOf(p), inventory.CountMachines(p)
+		if len(p.Seen.Offerings) > 0 {
+			summary.Region = p.Seen.Offerings[0].Region
+		}
 		if p.Reads.Faults > 0 {
 			summary.Unreadable = p.Reads.Cause.String()
 		}
@@ -88,6 +100,8 @@ func progress(g *Group) replacement.Progress {
 
 func notReady(now time.Time, g *Group) string {
 	switch reason := g.inventory.Unreadable(); {
+	case g.inventory.Paused:
+		return pausedByOperator
 	case reason != "":
 		return reason
 	case g.noWait.Applies() && !g.inventory.Nomad.UnsettledByOthers:

@@ -141,7 +141,7 @@ func (w *world) Do(step plan.Step) {
 		for _, task := range step.Tasks {
 			w.doTask(task)
 		}
-	case *plan.ReadStrategy, *plan.ReadNeighbours, *plan.ReadNotices, *plan.ReadServices, *plan.Tidy, *plan.CheckRemoval:
+	case *plan.ReadControls, *plan.ReadChecks, *plan.ReadStrategy, *plan.ReadNeighbours, *plan.ReadNotices, *plan.ReadServices, *plan.Tidy, *plan.CheckRemoval:
 	}
 }
 

@@ -23,17 +23,19 @@ const (
 func (p *pool) CheckPermissions(ctx context.Context, _ provider.Observation) []provider.Finding {
 	_, update := p.client.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &p.name})
 	_, untag := p.client.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: p.tags(map[string]string{tagNeverSet: "never set"})})
-	untagging := aws.Tried("autoscaling:DeleteTags", "a withdrawal leaves empty tags on the group", untag)
-	for i := range untagging {
-		untagging[i].Fatal = false // The tags are blanked instead, and nothing fails.
-	}
 	const notWithdrawn = "refused requests cannot be withdrawn and stay in the group's desired capacity"
+	withdrawing := slices.Concat(
+		aws.Tried(actionProtect, notWithdrawn, p.setProtection(ctx, []string{aws.NoInstance}, false)),
+		aws.Tried("autoscaling:DescribeLifecycleHooks", notWithdrawn, p.launchHooks.read(ctx)),
+		aws.Tried("autoscaling:DeleteTags", "a withdrawal leaves empty tags on the group", untag),
+	)
+	for i := range withdrawing {
+		withdrawing[i].Fatal = false // The role of the built-in target lacks these, and scales without them.
+	}
 	return slices.Concat(
 		aws.Tried("autoscaling:UpdateAutoScalingGroup", "the group cannot grow", update),
 		p.tryTermination(ctx),
-		aws.Tried(actionProtect, notWithdrawn, p.setProtection(ctx, []string{aws.NoInstance}, false)),
-		aws.Tried("autoscaling:DescribeLifecycleHooks", notWithdrawn, p.launchHooks.read(ctx)),
-		untagging,
+		withdrawing,
 		aws.Risks("not checked: the permission "+actionTag+", which cannot be tried without writing a tag"),
 		p.tryHook(ctx),
 	)

@@ -1,37 +1,25 @@
-//go:build integration
+//go:build integration && linux
 
 package examples
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
-)
 
-func promtool(t *testing.T, args ...string) {
-	t.Helper()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		const advice = "promtool is not on PATH; it comes with Prometheus (on Debian 12: apt-get install prometheus)"
-		if os.Getenv("CI") != "" {
-			t.Fatal(advice)
-		}
-		t.Skip(advice)
-	}
-	output, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput()
-	require.NoError(t, err, "%s", output)
-}
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/testbed"
+)
 
 func TestIntegrationAlertsFireWhenTheyShould(t *testing.T) {
 	// Opening the files lets the test cache see that they have changed.
 	readFile(t, alertsFile)
 	readFile(t, "testdata/alerts_test.yml")
 	readFile(t, "testdata/conditions_test.yml")
-	promtool(t, "check", "rules", alertsFile)
-	promtool(t, "test", "rules", "testdata/alerts_test.yml", "testdata/conditions_test.yml")
+	testbed.Promtool(t, "check", "rules", alertsFile)
+	testbed.Promtool(t, "test", "rules", "testdata/alerts_test.yml", "testdata/conditions_test.yml")
 }
 
 func TestIntegrationDashboardQueriesParse(t *testing.T) {
@@ -43,5 +31,5 @@ func TestIntegrationDashboardQueriesParse(t *testing.T) {
 	require.NoError(t, err)
 	file := filepath.Join(t.TempDir(), "rules.yml")
 	require.NoError(t, os.WriteFile(file, content, 0o600))
-	promtool(t, "check", "rules", "--lint=none", file)
+	testbed.Promtool(t, "check", "rules", "--lint=none", file)
 }

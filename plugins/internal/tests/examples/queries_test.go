@@ -121,7 +121,8 @@ func scrape(t *testing.T) string {
 	r := telemetry.New("gce-mig", log)
 	defer r.Close()
 	r.Configure(map[string]string{"metrics_address": "127.0.0.1:0"})
-	record := ledger.Group{Name: "batch", Pools: []ledger.Pool{{Name: "spot"}}}
+	record := ledger.Group{Name: "batch", Pools: []ledger.Pool{{Name: "spot"}}, Pauses: []ledger.Pause{{}}}
+	record.Holds = []refusal.Hold{{Pool: "spot", Refusal: refusal.Refusal{Class: refusal.Quota}, At: time.Now()}}
 	for _, kind := range conditionKinds(t) {
 		record.Conditions = append(record.Conditions, ledger.Condition{Kind: kind})
 	}
@@ -159,7 +160,7 @@ func exported(t *testing.T) map[string]map[string][]string {
 		}
 		name := selector.FindStringSubmatch(line)[1]
 		if metrics[name] == nil {
-			metrics[name] = map[string][]string{"job": nil, "instance": nil} // Prometheus adds these.
+			metrics[name] = map[string][]string{"cluster": nil, "job": nil, "instance": nil} // Prometheus adds these.
 		}
 		for _, label := range matcher.FindAllStringSubmatch(line, -1) {
 			metrics[name][label[1]] = append(metrics[name][label[1]], label[2])
@@ -175,6 +176,11 @@ func TestQueriesUseOnlyWhatIsExported(t *testing.T) {
 		groupings := grouping.FindAllStringSubmatchIndex(q.expr, -1)
 		require.NotEmpty(t, groupings, q.expr)
 		labelsOf := func(at []int) []string { return strings.Split(q.expr[at[2]:at[3]], ", ") }
+		for _, g := range groupings {
+			if q.text != "" {
+				assert.Contains(t, labelsOf(g), "cluster", "two clusters would be merged: %s", q.expr)
+			}
+		}
 		for _, used := range placeholder.FindAllStringSubmatch(q.text, -1) {
 			assert.Contains(t, labelsOf(groupings[0]), used[1]+used[2], "a label that the query drops: %s", q.text)
 		}
@@ -208,5 +214,14 @@ func TestTheReferenceListsEveryMetric(t *testing.T) {
 	require.NotEmpty(t, declared)
 	for _, name := range declared {
 		assert.Contains(t, reference, "`"+name[1]+"`")
+	}
+}
+
+func TestEachAlertLinksToItsEntryInTheRunbook(t *testing.T) {
+	rules, runbook := string(readFile(t, alertsFile)), string(readFile(t, root+"docs/runbook.md"))
+	for _, rule := range strings.Split(rules, "- alert: ")[1:] {
+		name, _, _ := strings.Cut(rule, "\n")
+		assert.Contains(t, rule, "runbook_url: docs/runbook.md#"+strings.ToLower(name)+"\n")
+		assert.Contains(t, runbook, "\n### "+name+"\n")
 	}
 }

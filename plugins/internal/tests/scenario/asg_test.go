@@ -14,7 +14,7 @@ import (
 )
 
 func (s *setup) asg(config fakeaws.ASGConfig) (*fakeaws.ASG, virtual.Policy) {
-	config.Name, config.Node = cmp.Or(config.Name, "workers"), batch
+	config.Name, config.Node.Class = cmp.Or(config.Name, "workers"), class
 	if config.Zones == nil {
 		config.Zones = fourZones[:1]
 	}

@@ -39,6 +39,8 @@ var awsBlock = map[string]string{"aws_region": "us-east-1", "aws_access_key_id":
 type Agent struct {
 	// Log holds the lines of every process that the agent has been.
 	Log *Log
+	// TargetOptions apply to the targets that start from then on.
+	TargetOptions []target.Option
 
 	t     testing.TB
 	world http.RoundTripper
@@ -126,7 +128,8 @@ func (a *Agent) boot() {
 func (a *Agent) target(driver string) *target.Plugin {
 	p := a.process
 	if p.targets[driver] == nil {
-		p.targets[driver] = target.New(drivers[driver], a.logger(), target.WithTransport(p), target.WithSeed(a.seed))
+		options := append([]target.Option{target.WithTransport(p), target.WithSeed(a.seed)}, a.TargetOptions...)
+		p.targets[driver] = target.New(drivers[driver], a.logger(), options...)
 		a.configure(driver)
 	}
 	return p.targets[driver]

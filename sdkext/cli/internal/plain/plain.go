@@ -2,9 +2,14 @@
 package plain
 
 import (
+	"encoding/json"
+	"fmt"
+	"io"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
@@ -37,4 +42,40 @@ func OneOf(kind string) string {
 		return "an " + kind
 	}
 	return "a " + kind
+}
+
+// WriteJSON prints the value as one line.
+func WriteJSON(out io.Writer, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	// JSON lets through controls above ASCII, on which some terminals act.
+	var line strings.Builder
+	for _, c := range string(encoded) {
+		if unicode.IsPrint(c) {
+			line.WriteRune(c)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, c) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(out, line.String())
+	return err
+}
+
+// Span gives a duration in whole seconds, and at least one.
+func Span(d time.Duration) string { return max(d.Round(time.Second), time.Second).String() }
+
+// Some lists the names that are known of a count of things.
+func Some(names []string, count int) string {
+	switch unnamed := count - len(names); {
+	case len(names) == 0:
+		return strconv.Itoa(count)
+	case unnamed > 0:
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), unnamed)
+	default:
+		return strings.Join(names, ", ")
+	}
 }

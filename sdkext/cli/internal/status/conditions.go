@@ -2,9 +2,9 @@ package status
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
@@ -17,22 +17,35 @@ type condition struct {
 	Machines []string  `json:"machines"`
 	Since    time.Time `json:"since"`
 	Message  string    `json:"message"`
+	Advice   string    `json:"advice"`
+	// Causes are set if they differ from machine to machine.
+	Causes []cause `json:"causes"`
+}
+
+type cause struct {
+	Why      string   `json:"why"`
+	Count    int      `json:"count"`
+	Machines []string `json:"machines"`
 }
 
 // conditionsOf adds to the target's conditions those that only a reader of its record can see.
 func conditionsOf(r *ledger.Group) []condition {
 	conditions := []condition{}
 	for _, c := range r.Conditions {
+		causes := []cause{}
+		for _, of := range c.Causes {
+			causes = append(causes, cause{redact.Hide(of.Why), of.Count, append([]string{}, of.Machines...)})
+		}
 		conditions = append(conditions, condition{
 			Kind: c.Kind, Pool: c.Pool, Count: max(c.Count, len(c.Machines)), Machines: append([]string{}, c.Machines...),
-			Since: c.Since.UTC(), Message: redact.Hide(c.Message),
+			Since: c.Since.UTC(), Message: redact.Hide(c.Message), Advice: advice[c.Kind], Causes: causes,
 		})
 	}
 	ofRecord := func(kind, message string) {
-		conditions = append(conditions, condition{Kind: kind, Machines: []string{}, Since: r.Written.UTC(), Message: message})
+		conditions = append(conditions, condition{Kind: kind, Machines: []string{}, Causes: []cause{}, Since: r.Written.UTC(), Message: message})
 	}
 	if r.Ahead > clockTolerance {
-		ofRecord("clock_ahead", fmt.Sprintf("the record is dated %s in the future; check the clocks of this machine and the agent's", span(r.Ahead)))
+		ofRecord("clock_ahead", fmt.Sprintf("the record is dated %s in the future; check the clocks of this machine and the agent's", plain.Span(r.Ahead)))
 	}
 	if r.CheckpointDropped {
 		ofRecord("checkpoint_dropped", "the group's state is too large for the ledger, so a restart would forget its goal and its holds")
@@ -48,16 +61,14 @@ func (p *page) condition(c condition, now time.Time) {
 	if c.Pool != "" {
 		where = " in pool " + c.Pool
 	}
-	p.line("  %s%s, for %s: %s", c.Kind, where, span(now.Sub(c.Since)), c.Message)
-	switch names, unnamed := strings.Join(c.Machines, ", "), c.Count-len(c.Machines); {
-	case names != "" && unnamed > 0:
-		p.line("    machines: %s and %d more", names, unnamed)
-	case names != "":
-		p.line("    machines: %s", names)
-	case unnamed > 0:
-		p.line("    machines: %d", unnamed)
+	p.line("  %s%s, for %s: %s", c.Kind, where, plain.Span(now.Sub(c.Since)), c.Message)
+	for _, of := range c.Causes {
+		p.line("    %s: %s", plain.Some(of.Machines, of.Count), of.Why)
 	}
-	if remedy := advice[c.Kind]; remedy != "" {
-		p.line("    to do: %s", remedy)
+	if len(c.Causes) == 0 && c.Count > 0 {
+		p.line("    machines: %s", plain.Some(c.Machines, c.Count))
+	}
+	if c.Advice != "" {
+		p.line("    to do: %s", c.Advice)
 	}
 }

@@ -30,28 +30,29 @@ func TestConditionsTheLeaseAndADryRun(t *testing.T) {
 		}
 		trial.DryRun, trial.Goal = true, 9
 		sources := inDir(t, "state")
-		sources[0].records.PutGroup(t.Context(), trial)
-		sources[0].records.PutGroup(t.Context(), live)
-		sources[0].records.PutDemand(t.Context(), ledger.Demand{Group: "batch", Check: "cpu", Wanted: 4}, time.Second)
+		sources[0].Records.PutGroup(t.Context(), trial)
+		sources[0].Records.PutGroup(t.Context(), live)
+		sources[0].Records.PutDemand(t.Context(), ledger.Demand{Group: "batch", Check: "cpu", Wanted: 4}, time.Second)
 
 		report := Read(t.Context(), sources)
 		assert.Equal(t, `Ledger: state, read at 2000-01-01T00:00:00Z
 
 GROUP            DRIVER   WANTED  GOAL  RUNNING  JOINED  SHORTFALL  STATE
-batch            gce-mig  4       4     4        4       0          degraded
+batch            gce-mig  4       4     4        4       0          node-down for 1h0m0s
 batch (dry run)  gce-mig  -       9     4        4       5          dry-run
 
-batch: it has all that the agent asked for, but needs attention: node_down, churn
-  lease held by scaler-1 (pid 7)
+batch: it has machines whose nodes are down
   node_down in pool default, for 1h0m0s: their nodes are down
     machines: a, b and 1 more
+    to do: bring their clients back, or end them with replace
   churn, for 1m0s: trimming has stopped
-  POOL     PRIORITY  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
-  default  1         4        4       0       0       0         acme/europe-west1-b/batch
+  POOL     PRIORITY  MAX  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
+  default  1         -    4        4       0       0       0         acme/europe-west1-b/batch
+  lease held by scaler-1 (pid 7)
 
-batch (dry run): it has 4 and a goal of 9, and changes nothing; its plan is in the agent's log
-  POOL     PRIORITY  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
-  default  1         4        4       0       0       0         acme/europe-west1-b/batch
+batch (dry run): it has 4 and changes nothing; the policy asks for no other count
+  POOL     PRIORITY  MAX  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
+  default  1         -    4        4       0       0       0         acme/europe-west1-b/batch
 `, text(t, report))
 
 		var encoded strings.Builder
@@ -59,8 +60,10 @@ batch (dry run): it has 4 and a goal of 9, and changes nothing; its plan is in t
 		var decoded struct{ Groups []map[string]json.RawMessage }
 		require.NoError(t, json.Unmarshal([]byte(encoded.String()), &decoded))
 		assert.JSONEq(t, `[
-			{"kind": "node_down", "pool": "default", "count": 3, "machines": ["a", "b"], "since": "1999-12-31T23:00:00Z", "message": "their nodes are down"},
-			{"kind": "churn", "pool": "", "count": 0, "machines": [], "since": "1999-12-31T23:59:00Z", "message": "trimming has stopped"}
+			{"kind": "node_down", "pool": "default", "count": 3, "machines": ["a", "b"], "since": "1999-12-31T23:00:00Z", "message": "their nodes are down",
+				"advice": "bring their clients back, or end them with replace", "causes": []},
+			{"kind": "churn", "pool": "", "count": 0, "machines": [], "since": "1999-12-31T23:59:00Z", "message": "trimming has stopped",
+				"advice": "", "causes": []}
 		]`, string(decoded.Groups[0]["conditions"]))
 		assert.JSONEq(t, `"scaler-1 (pid 7)"`, string(decoded.Groups[0]["lease_holder"]))
 		assert.JSONEq(t, "true", string(decoded.Groups[1]["dry_run"]))

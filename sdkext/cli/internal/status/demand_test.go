@@ -27,8 +27,8 @@ func waitingRenders() ledger.Need {
 func TestAGroupShowsItsWaitingWorkAndWhatFitsNowhere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sources := inDir(t, t.TempDir())
-		sources[0].records.PutGroup(t.Context(), overQuota())
-		sources[0].records.PutNeed(t.Context(), waitingRenders(), time.Second)
+		sources[0].Records.PutGroup(t.Context(), overQuota())
+		sources[0].Records.PutNeed(t.Context(), waitingRenders(), time.Second)
 		report := Read(t.Context(), sources)
 		assert.Contains(t, text(t, report), `
   nodes needed: 10 (4 there or on their way, 6 more to launch, 0 idle)
@@ -58,7 +58,7 @@ func TestAGroupShowsItsWaitingWorkAndWhatFitsNowhere(t *testing.T) {
 
 func TestAQueryWithoutAGroupIsShownOnItsOwn(t *testing.T) {
 	sources := inDir(t, t.TempDir())
-	sources[0].records.PutNeed(t.Context(), ledger.Need{Subject: "node_class=web", Query: "node_class=web", Needed: 2, Count: 3, Idle: 1}, time.Minute)
+	sources[0].Records.PutNeed(t.Context(), ledger.Need{Subject: "node_class=web", Query: "node_class=web", Needed: 2, Count: 3, Idle: 1}, time.Minute)
 	_, shown, _ := strings.Cut(text(t, Read(t.Context(), sources)), "\n")
 	assert.Equal(t, `
 query "node_class=web", which names no group in the ledger:
@@ -68,8 +68,8 @@ query "node_class=web", which names no group in the ledger:
 
 func TestAGroupThatCannotShrinkIsNotSteady(t *testing.T) {
 	sources := inDir(t, t.TempDir())
-	sources[0].records.PutGroup(t.Context(), ledger.Group{Name: "batch", Interval: time.Minute})
-	sources[0].records.PutNeed(t.Context(), ledger.Need{Group: "batch", Subject: "batch", Unsure: "Nomad cannot be read"}, time.Minute)
+	sources[0].Records.PutGroup(t.Context(), ledger.Group{Name: "batch", Interval: time.Minute})
+	sources[0].Records.PutNeed(t.Context(), ledger.Need{Group: "batch", Subject: "batch", Unsure: "Nomad cannot be read"}, time.Minute)
 	report := Read(t.Context(), sources)
 	assert.Equal(t, degraded, report.Groups[0].State)
 	assert.Contains(t, text(t, report), "it will not shrink: Nomad cannot be read")

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,14 +9,18 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
 // state is the one word for a group.
 type state string
 
+// The states. Others come of a condition, and are listed in advice.go.
 const (
+	finishing  state = "finishing"
 	stale      state = "stale"
+	paused     state = "paused"
 	unreadable state = "unreadable"
 	blocked    state = "blocked"
 	full       state = "full"
@@ -29,8 +34,19 @@ const (
 	steady     state = "steady"
 )
 
-// diagnose answers "why is it not growing?" with the first cause that applies.
-func diagnose(r *ledger.Group, g group, now time.Time) (state, string) {
+type diagnosis struct {
+	state  state
+	reason string
+	// since is zero if it is unknown.
+	since  time.Time
+	advice string
+}
+
+// diagnose gives the first state that applies.
+func diagnose(r *ledger.Group, g group, now time.Time) diagnosis {
+	if d, found := notScaling(r, g, now); found {
+		return d
+	}
 	wanted := g.Goal
 	if g.Wanted != nil {
 		wanted = max(wanted, *g.Wanted)
@@ -42,39 +58,102 @@ func diagnose(r *ledger.Group, g group, now time.Time) (state, string) {
 	}
 
 	switch {
-	case !r.Fresh(now):
-		return stale, fmt.Sprintf("last heard of %s ago: the agent is down, or the policy is disabled, removed or switched to or from dry-run", span(now.Sub(r.Written)))
-	case len(g.Pools) > 0 && !slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable == "" }):
-		return unreadable, "no pool can be read, so nothing is scaled"
-	case g.DryRun:
-		return dryRun, fmt.Sprintf("it has %d and a goal of %d, and changes nothing; its plan is in the agent's log", g.Count, g.Goal)
 	case missing > 0 && r.Blocked != nil:
-		return blocked, fmt.Sprintf("%s, and every pool is refused: %s", lack, holdOf(*r.Blocked, now).summary(now))
+		return diagnosis{
+			state: blocked, since: r.Blocked.Since, advice: blockedAdvice(r.Blocked.Class),
+			reason: fmt.Sprintf("%s, and every pool is refused: %s", lack, holdOf(*r.Blocked, now).summary(now)),
+		}
 	case missing > 0 && r.Room == 0 && g.Trying == 0:
-		return full, lack + ", and no pool may grow: each is at its maximum, or cannot be resized"
+		return diagnosis{state: full, reason: lack + ", and no pool may grow: each is at its maximum, is paused, or cannot be resized"}
 	case g.Shortfall > 0:
-		return short, lack + shortCause(g, now)
+		return diagnosis{state: short, reason: lack + shortCause(g, now)}
+	}
+	// These would otherwise read as growth or a scale-in that never ends.
+	if d, found := byCondition(g, stuckStates); found {
+		return d
+	}
+	switch {
 	case g.Joined < g.Count && g.Count <= g.Goal:
-		return growing, fmt.Sprintf("%d of %d have yet to join Nomad", g.Count-g.Joined, g.Count)
+		return diagnosis{state: growing, reason: fmt.Sprintf("%d of %d have yet to join Nomad", g.Count-g.Joined, g.Count)}
 	case g.beingReplaced() > 0 && missing <= 0 && g.Count <= g.Goal:
-		return replacing, plain.Count(g.beingReplaced(), "machine", "machines") + " being replaced"
+		return diagnosis{state: replacing, reason: plain.Count(g.beingReplaced(), "machine", "machines") + " being replaced"}
 	case g.Draining > 0 || g.Count > g.Goal:
-		return shrinking, fmt.Sprintf("on its way down to %d, with %d draining", g.Goal, g.Draining)
+		return diagnosis{state: shrinking, reason: fmt.Sprintf("on its way down to %d, with %d draining", g.Goal, g.Draining)}
+	}
+	switch d, found := byCondition(g, restingStates); {
+	case found:
+		return d
 	case g.NotReady != "":
-		return waiting, "the agent does not evaluate the policy while " + g.NotReady
+		return diagnosis{state: waiting, reason: "the agent does not evaluate the policy while " + g.NotReady}
 	case missing > 0:
-		return waiting, lack + ", which the agent has not asked for: a cooldown is running, or that is above the policy's max"
+		return diagnosis{state: waiting, reason: lack + ", which the agent has not asked for: a cooldown is running, or that is above the policy's max"}
 	default:
 		return atRest(g)
 	}
 }
 
+// notScaling finds the states in which the goal is not pursued at all.
+func notScaling(r *ledger.Group, g group, now time.Time) (d diagnosis, found bool) {
+	switch {
+	case r.Disabled && r.Finished:
+		return diagnosis{state: stale, since: r.Written, reason: "the policy is disabled or removed, and " + leftBehind(g)}, true
+	case r.Finishing(now):
+		d = diagnosis{
+			state: finishing, advice: "keep the agent running until this is over; stock would not finish these drains",
+			reason: fmt.Sprintf("the policy is disabled or removed, and the target is finishing its removals, with %d draining", g.Draining),
+		}
+		if r.Paused() {
+			d.advice = "resume the group, which finishes nothing while it is paused"
+		}
+		return d, true
+	case !r.Fresh(now):
+		return diagnosis{
+			state: stale, since: r.Written,
+			reason: fmt.Sprintf("last heard of %s ago: the agent is down, or the policy is disabled, removed or switched to or from dry-run", plain.Span(now.Sub(r.Written))),
+		}, true
+	case len(g.Pools) > 0 && !slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable == "" }) && !r.Paused():
+		return diagnosis{state: unreadable, reason: "no pool can be read, so nothing is scaled"}, true
+	case g.DryRun:
+		return diagnosis{state: dryRun, reason: fmt.Sprintf("it has %d and changes nothing; %s", g.Count, cmp.Or(redact.Hide(r.Plan), "the policy asks for no other count"))}, true
+	}
+	for _, p := range g.Pauses {
+		if p.Pool == "" {
+			return diagnosis{state: paused, since: p.Since, reason: "it launches, drains and terminates nothing", advice: "run resume when it should scale again"}, true
+		}
+	}
+	return d, false
+}
+
+func leftBehind(g group) string {
+	if g.Parked+g.Trying > 0 {
+		return fmt.Sprintf("no drain is left, but the cloud still has refused requests for %d, on which stock would be stuck", g.Parked+g.Trying)
+	}
+	return "nothing is left half done: it is safe to go back to stock"
+}
+
+func blockedAdvice(class refusal.Class) string {
+	switch {
+	case class == refusal.Quota:
+		return "ask for a higher quota and then run retry, or add a pool that does not share it"
+	case class.NeedsOperator():
+		return "fix what the message names, and then run retry"
+	default:
+		return "wait, or add a pool in another zone, of another type or in another market"
+	}
+}
+
 // atRest keeps "steady" for a group with nothing wrong.
-func atRest(g group) (state, string) {
+func atRest(g group) diagnosis {
 	var faults []string
 	for _, c := range g.Conditions {
-		if !slices.Contains(faults, c.Kind) {
-			faults = append(faults, c.Kind)
+		faults = append(faults, c.Kind)
+	}
+	for _, p := range g.Pauses {
+		faults = append(faults, "pool "+p.Pool+" is paused")
+	}
+	for _, h := range g.Holds {
+		if refusal.Class(h.Class).NeedsOperator() {
+			faults = append(faults, "a "+h.Class+" error in pool "+h.Pool)
 		}
 	}
 	if slices.ContainsFunc(g.Pools, func(p pool) bool { return p.Unreadable != "" }) {
@@ -84,9 +163,9 @@ func atRest(g group) (state, string) {
 		faults = append(faults, "nomad-demand cannot see all work")
 	}
 	if len(faults) > 0 {
-		return degraded, "it has all that the agent asked for, but needs attention: " + strings.Join(faults, ", ")
+		return diagnosis{state: degraded, reason: "it has all that the agent asked for, but needs attention: " + strings.Join(slices.Compact(faults), ", ")}
 	}
-	return steady, "it has all that the agent asked for; more needs a higher metric or max, or the end of a cooldown"
+	return diagnosis{state: steady, reason: "it has all that the agent asked for; more needs a higher metric or max, or the end of a cooldown"}
 }
 
 func shortCause(g group, now time.Time) string {
@@ -110,9 +189,7 @@ func (h hold) summary(now time.Time) string {
 
 func (h hold) nextTry(now time.Time) string {
 	if h.Active {
-		return "next try in " + span(h.NextTry.Sub(now))
+		return "next try in " + plain.Span(h.NextTry.Sub(now))
 	}
 	return "may be tried again now"
 }
-
-func span(d time.Duration) string { return max(d.Round(time.Second), time.Second).String() }

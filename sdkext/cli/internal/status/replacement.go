@@ -10,13 +10,6 @@ import (
 
 const rolloutStopped = "rollout_stopped"
 
-// advice is for the conditions under which the target replaces nothing until someone acts.
-var advice = map[string]string{
-	rolloutStopped:      "mend the image, the refusal or the services; after a bad machine it goes on when the pool's definition changes",
-	"replacement_kept":  "take capacity_keep off the node, or move the agent to another, and it is replaced",
-	"looks_partitioned": "check the network to the servers; the machines stay until they return or you remove them",
-}
-
 // replacement counts machines, whatever their weight.
 type replacement struct {
 	Outdated    int    `json:"outdated"`

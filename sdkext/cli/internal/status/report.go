@@ -1,15 +1,11 @@
 package status
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/plain"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
@@ -32,7 +28,7 @@ type Report struct {
 type ledgerReport struct {
 	Location string   `json:"location"`
 	Errors   []string `json:"errors"`
-	inNomad  bool
+	whyEmpty string
 }
 
 type counts struct {
@@ -55,6 +51,12 @@ type group struct {
 	Written     time.Time `json:"written"`
 	State       state     `json:"state"`
 	Reason      string    `json:"reason"`
+	// Since is when the state began, if that is known, and Advice what to do about it.
+	Since  *time.Time `json:"since"`
+	Advice string     `json:"advice"`
+	// LoadedAt is when the target first saw the present target block.
+	LoadedAt *time.Time `json:"loaded_at"`
+	Pauses   []pause    `json:"pauses"`
 	// Wanted is the most that a check of capacity-aware asks for, if any does.
 	Wanted *int `json:"wanted"`
 	Goal   int  `json:"goal"`
@@ -75,6 +77,27 @@ type pool struct {
 	Priority int    `json:"priority"`
 	counts
 	Unreadable string `json:"unreadable"`
+	// Min and Max are the pool line's, and CloudMax the cloud's own.
+	Min      int        `json:"min"`
+	Max      *int       `json:"max"`
+	CloudMax *int       `json:"cloud_max"`
+	Machines []machines `json:"machines"`
+}
+
+type machines struct {
+	Zone   string `json:"zone"`
+	Type   string `json:"type"`
+	Market string `json:"market"`
+	Count  int    `json:"count"`
+}
+
+type pause struct {
+	// Pool is empty for the whole group.
+	Pool   string     `json:"pool"`
+	By     string     `json:"by"`
+	Reason string     `json:"reason"`
+	Since  time.Time  `json:"since"`
+	Until  *time.Time `json:"until"`
 }
 
 type hold struct {
@@ -94,6 +117,12 @@ func describe(r *ledger.Group, demands []*ledger.Demand, need *demand, location 
 		Name: r.Name, Driver: r.Driver, Ledger: location, Written: r.Written.UTC(), Goal: r.Goal,
 		DryRun: r.DryRun, LeaseHolder: r.LeaseHolder, Conditions: conditionsOf(r), Demand: need, Replacement: replacementOf(r.Replacement),
 		counts: countsOf(r.Counts), Shortfall: r.Shortfall(), NotReady: redact.Hide(r.NotReady), Pools: []pool{}, Holds: []hold{},
+		LoadedAt: orNull(r.LoadedAt), Pauses: []pause{},
+	}
+	for _, p := range r.Pauses {
+		if !p.Over(now) {
+			g.Pauses = append(g.Pauses, pause{p.Pool, redact.Hide(p.By), redact.Hide(p.Reason), p.Since.UTC(), orNull(p.Until)})
+		}
 	}
 	for _, d := range demands {
 		if d.Fresh(now) && (g.Wanted == nil || d.Wanted > *g.Wanted) {
@@ -101,7 +130,7 @@ func describe(r *ledger.Group, demands []*ledger.Demand, need *demand, location 
 		}
 	}
 	for _, p := range r.Pools {
-		g.Pools = append(g.Pools, pool{p.Name, p.ID, p.Priority, countsOf(p.Counts), redact.Hide(p.Unreadable)})
+		g.Pools = append(g.Pools, poolOf(p))
 	}
 	for _, h := range r.Holds {
 		g.Holds = append(g.Holds, holdOf(h, now))
@@ -110,8 +139,27 @@ func describe(r *ledger.Group, demands []*ledger.Demand, need *demand, location 
 	if r.Blocked != nil && !slices.Contains(g.Holds, holdOf(*r.Blocked, now)) {
 		g.Holds = append(g.Holds, holdOf(*r.Blocked, now))
 	}
-	g.State, g.Reason = diagnose(r, g, now)
+	d := diagnose(r, g, now)
+	g.State, g.Reason, g.Since, g.Advice = d.state, d.reason, orNull(d.since), d.advice
 	return g
+}
+
+func orNull(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC())
+}
+
+func poolOf(p ledger.Pool) pool {
+	described := pool{
+		Name: p.Name, ID: p.ID, Priority: p.Priority, counts: countsOf(p.Counts), Unreadable: redact.Hide(p.Unreadable),
+		Min: p.Min, Max: p.Max, CloudMax: p.CloudMax, Machines: []machines{},
+	}
+	for _, m := range p.Machines {
+		described.Machines = append(described.Machines, machines(m))
+	}
+	return described
 }
 
 func countsOf(c ledger.Counts) counts {
@@ -131,22 +179,4 @@ func (r Report) Failed() bool {
 }
 
 // WriteJSON prints the report as one line.
-func (r Report) WriteJSON(out io.Writer) error {
-	encoded, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	// JSON lets through controls above ASCII, on which some terminals act.
-	var line strings.Builder
-	for _, c := range string(encoded) {
-		if unicode.IsPrint(c) {
-			line.WriteRune(c)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, c) {
-			fmt.Fprintf(&line, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Fprintln(out, line.String())
-	return err
-}
+func (r Report) WriteJSON(out io.Writer) error { return plain.WriteJSON(out, r) }

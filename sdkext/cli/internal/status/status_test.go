@@ -16,15 +16,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cli/internal/source"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
-func inDir(t *testing.T, dir string) []Source {
+func inDir(t *testing.T, dir string) []source.Source {
 	t.Helper()
-	sources, err := FromKeys(map[string]string{"state_dir": dir})
+	sources, err := source.FromKeys(map[string]string{"state_dir": dir})
 	require.NoError(t, err)
 	return sources
 }
@@ -56,20 +57,21 @@ func TestAGroupOverQuota(t *testing.T) {
 	t.Chdir(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		sources := inDir(t, "state")
-		sources[0].records.PutGroup(t.Context(), overQuota())
-		sources[0].records.PutDemand(t.Context(), ledger.Demand{Group: "batch", Check: "cpu", Wanted: 12}, time.Second)
+		sources[0].Records.PutGroup(t.Context(), overQuota())
+		sources[0].Records.PutDemand(t.Context(), ledger.Demand{Group: "batch", Check: "cpu", Wanted: 12}, time.Second)
 		report := Read(t.Context(), sources)
 		assert.Equal(t, `Ledger: state, read at 2000-01-01T00:00:00Z
 
 GROUP  DRIVER   WANTED  GOAL  RUNNING  JOINED  SHORTFALL  STATE
-batch  gce-mig  12      10    4        4       6          blocked
+batch  gce-mig  12      10    4        4       6          blocked for 1m0s
 
 batch: 8 short of the 12 that the strategy wants, and every pool is refused: quota QUOTA_EXCEEDED, next try in 45s
+  to do: ask for a higher quota and then run retry, or add a pool that does not share it
   hold on quota=N2D_CPUS region=europe-west1: quota QUOTA_EXCEEDED
     Quota 'N2D_CPUS' exceeded.
     pool default, 3 refusals in 1m0s, next try in 45s
-  POOL     PRIORITY  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
-  default  1         4        4       0       0       0         acme/europe-west1-b/batch
+  POOL     PRIORITY  MAX  RUNNING  JOINED  TRYING  PARKED  DRAINING  ID
+  default  1         -    4        4       0       0       0         acme/europe-west1-b/batch
 `, text(t, report))
 
 		// Scripts rely on this: fields may be added, and none changed.
@@ -82,9 +84,12 @@ batch: 8 short of the 12 that the strategy wants, and every pool is refused: quo
 				"replacement": {"outdated": 0, "due": 0, "underway": 0, "interrupted": 0, "waiting": ""},
 				"ledger": "state", "written": "2000-01-01T00:00:00Z", "state": "blocked",
 				"reason": "8 short of the 12 that the strategy wants, and every pool is refused: quota QUOTA_EXCEEDED, next try in 45s",
+				"since": "1999-12-31T23:59:00Z", "loaded_at": null, "pauses": [],
+				"advice": "ask for a higher quota and then run retry, or add a pool that does not share it",
 				"wanted": 12, "goal": 10, "shortfall": 6, "not_ready": "",
 				"count": 4, "running": 4, "joined": 4, "trying": 0, "parked": 0, "draining": 0,
 				"pools": [{"name": "default", "id": "acme/europe-west1-b/batch", "priority": 1, "unreadable": "",
+					"min": 0, "max": null, "cloud_max": null, "machines": [],
 					"count": 4, "running": 4, "joined": 4, "trying": 0, "parked": 0, "draining": 0}],
 				"holds": [{"pool": "default", "class": "quota", "code": "QUOTA_EXCEEDED", "message": "Quota 'N2D_CPUS' exceeded.",
 					"scope": "quota=N2D_CPUS region=europe-west1", "since": "1999-12-31T23:59:00Z",
@@ -93,7 +98,7 @@ batch: 8 short of the 12 that the strategy wants, and every pool is refused: quo
 
 		time.Sleep(time.Hour)
 		later := text(t, Read(t.Context(), sources))
-		assert.Contains(t, later, "stale\n\nbatch: last heard of 1h0m0s ago")
+		assert.Contains(t, later, "stale for 1h0m0s\n\nbatch: last heard of 1h0m0s ago")
 		assert.NotContains(t, later, "QUOTA")
 	})
 }
@@ -118,7 +123,7 @@ func TestStates(t *testing.T) {
 func TestProviderTextStaysText(t *testing.T) {
 	sources, record := inDir(t, t.TempDir()), overQuota()
 	record.Name, record.Holds[0].Message = "a\tb\x1b[2J", "no\r\nforged\u009b token=hunter2"
-	sources[0].records.PutGroup(t.Context(), record)
+	sources[0].Records.PutGroup(t.Context(), record)
 	report := Read(t.Context(), sources)
 	var encoded strings.Builder
 	require.NoError(t, report.WriteJSON(&encoded))
@@ -136,7 +141,7 @@ func TestEmptyIsNotUnreadable(t *testing.T) {
 	assert.True(t, report.Failed())
 	assert.NotContains(t, text(t, report), "No groups")
 
-	inDir(t, dir)[0].records.PutGroup(t.Context(), overQuota())
+	inDir(t, dir)[0].Records.PutGroup(t.Context(), overQuota())
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "groups", "cut.json"), []byte("{"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "groups", "new.json"), []byte(`{"format":99}`), 0o600))
 	report = Read(t.Context(), inDir(t, dir))
@@ -150,9 +155,9 @@ func TestTheNomadLedger(t *testing.T) {
 	server := httptest.NewServer(world)
 	defer server.Close()
 	t.Setenv("NOMAD_ADDR", server.URL)
-	sources, err := FromKeys(map[string]string{"ledger": "nomad"})
+	sources, err := source.FromKeys(map[string]string{"ledger": "nomad"})
 	require.NoError(t, err)
-	sources[0].records.PutGroup(t.Context(), overQuota())
+	sources[0].Records.PutGroup(t.Context(), overQuota())
 	require.Len(t, Read(t.Context(), sources).Groups, 1)
 
 	agent := filepath.Join(t.TempDir(), "agent.hcl")
@@ -167,7 +172,7 @@ func TestTheNomadLedger(t *testing.T) {
 			config = { ledger = "nomad" }
 		}`, server.URL), 0o600))
 	t.Setenv("NOMAD_ADDR", server.URL+"/overridden")
-	sources, err = FromAgent([]string{agent}, func(driver string) bool {
+	sources, err = source.FromAgent([]string{agent}, func(driver string) bool {
 		return slices.Contains([]string{"gce-mig", "aws-asg", "aws-ec2-fleet", "capacity-aware"}, driver)
 	})
 	require.NoError(t, err)

@@ -1,8 +1,10 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -41,7 +43,7 @@ func (r Report) WriteText(out io.Writer) error {
 	}
 	switch {
 	case len(r.Groups) > 0:
-		p.overview(r.Groups)
+		p.overview(r.Groups, r.Time)
 	case !r.Failed() && len(r.OtherDemand) == 0:
 		p.nothing(r.Ledgers[0])
 	}
@@ -60,21 +62,21 @@ func (r Report) WriteText(out io.Writer) error {
 func (p *page) nothing(l ledgerReport) {
 	p.WriteString("\n")
 	p.line("No groups. A target publishes one at its policy's first evaluation.")
-	if l.inNomad {
-		p.line("Nomad also lists nothing if NOMAD_NAMESPACE is wrong, or NOMAD_TOKEN may not list the variables.")
-	} else {
-		p.line("If the agent runs as another user or as a Nomad job, name its ledger with -state-dir or -ledger=nomad.")
-	}
+	p.line("%s", l.whyEmpty)
 }
 
-func (p *page) overview(groups []group) {
+func (p *page) overview(groups []group, now time.Time) {
 	rows := [][]any{{"GROUP", "DRIVER", "WANTED", "GOAL", "RUNNING", "JOINED", "SHORTFALL", "STATE"}}
 	for _, g := range groups {
 		wanted := "-"
 		if g.Wanted != nil {
 			wanted = strconv.Itoa(*g.Wanted)
 		}
-		rows = append(rows, []any{g.title(), g.Driver, wanted, g.Goal, g.Running, g.Joined, g.Shortfall, g.State})
+		state := string(g.State)
+		if g.Since != nil {
+			state += " for " + plain.Span(now.Sub(*g.Since))
+		}
+		rows = append(rows, []any{g.title(), g.Driver, wanted, g.Goal, g.Running, g.Joined, g.Shortfall, state})
 	}
 	p.WriteString("\n")
 	p.table("", rows)
@@ -90,11 +92,14 @@ func (g group) title() string {
 func (p *page) details(g group, now time.Time) {
 	p.WriteString("\n")
 	p.line("%s: %s", g.title(), g.Reason)
+	for _, pause := range g.Pauses {
+		p.pause(pause, now)
+	}
 	if g.State == stale {
 		return // Its holds and next tries would pass for current ones.
 	}
-	if g.LeaseHolder != "" {
-		p.line("  lease held by %s", g.LeaseHolder)
+	if g.Advice != "" && !slices.ContainsFunc(g.Conditions, func(c condition) bool { return c.Advice == g.Advice }) {
+		p.line("  to do: %s", g.Advice)
 	}
 	if g.Demand != nil {
 		p.demand(*g.Demand)
@@ -108,16 +113,56 @@ func (p *page) details(g group, now time.Time) {
 		if h.Message != "" {
 			p.line("    %s", h.Message)
 		}
-		p.line("    pool %s, %s in %s, %s", h.Pool, plain.Count(h.Failures, "refusal", "refusals"), span(now.Sub(h.Since)), h.nextTry(now))
+		p.line("    pool %s, %s in %s, %s", h.Pool, plain.Count(h.Failures, "refusal", "refusals"), plain.Span(now.Sub(h.Since)), h.nextTry(now))
 	}
-	rows := [][]any{{"POOL", "PRIORITY", "RUNNING", "JOINED", "TRYING", "PARKED", "DRAINING", "ID"}}
-	for _, pool := range g.Pools {
+	p.pools(g.Pools)
+	if g.LoadedAt != nil {
+		p.line("  target block loaded at %s", g.LoadedAt.Format(time.RFC3339))
+	}
+	if g.LeaseHolder != "" {
+		p.line("  lease held by %s", g.LeaseHolder)
+	}
+}
+
+func (p *page) pause(pause pause, now time.Time) {
+	what, until, why := "paused", "until it is resumed", ""
+	if pause.Pool != "" {
+		what = "pool " + pause.Pool + " paused"
+	}
+	if pause.Until != nil {
+		until = fmt.Sprintf("until %s (%s from now)", pause.Until.Format(time.RFC3339), plain.Span(pause.Until.Sub(now)))
+	}
+	if pause.Reason != "" {
+		why = ": " + pause.Reason
+	}
+	p.line("  %s by %s %s ago, %s%s", what, pause.By, plain.Span(now.Sub(pause.Since)), until, why)
+}
+
+func (p *page) pools(pools []pool) {
+	rows := [][]any{{"POOL", "PRIORITY", "MAX", "RUNNING", "JOINED", "TRYING", "PARKED", "DRAINING", "ID"}}
+	kinds := [][]any{{"POOL", "ZONE", "TYPE", "MARKET", "MACHINES"}}
+	for _, pool := range pools {
 		if pool.Unreadable != "" {
 			p.line("  pool %s cannot be read: %s", pool.Name, pool.Unreadable)
 		}
-		rows = append(rows, []any{pool.Name, pool.Priority, pool.Running, pool.Joined, pool.Trying, pool.Parked, pool.Draining, pool.ID})
+		rows = append(rows, []any{pool.Name, pool.Priority, pool.limit(), pool.Running, pool.Joined, pool.Trying, pool.Parked, pool.Draining, pool.ID})
+		for _, m := range pool.Machines {
+			kinds = append(kinds, []any{pool.Name, cmp.Or(m.Zone, "-"), cmp.Or(m.Type, "-"), cmp.Or(m.Market, "-"), m.Count})
+		}
 	}
-	if len(g.Pools) > 1 || g.State != steady || g.Parked > 0 {
-		p.table("  ", rows)
+	if p.table("  ", rows); len(kinds) > 1 {
+		p.table("  ", kinds)
+	}
+}
+
+// limit is the lower of the pool's two maximums.
+func (p pool) limit() string {
+	switch {
+	case p.CloudMax != nil && (p.Max == nil || *p.CloudMax < *p.Max):
+		return fmt.Sprintf("%d (cloud)", *p.CloudMax)
+	case p.Max != nil:
+		return strconv.Itoa(*p.Max)
+	default:
+		return "-"
 	}
 }

@@ -1,7 +1,10 @@
 package event
 
 import (
+	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,15 +24,68 @@ type Condition struct {
 	Since    time.Time
 	// Message says what is wrong and what the target does about it.
 	Message string
+	// Causes are set if they differ from machine to machine.
+	Causes Causes
+	// Level is that of its beginning, if it is no warning.
+	Level Level
+}
+
+// Cause is why a condition holds of some machines.
+type Cause struct {
+	Why      string
+	Count    int
+	Machines []string
+}
+
+// Causes keep the order in which they were first met.
+type Causes []Cause
+
+// Add notes one machine's.
+func (cs *Causes) Add(why, machine string) {
+	i := slices.IndexFunc(*cs, func(c Cause) bool { return c.Why == why })
+	if i < 0 {
+		i, *cs = len(*cs), append(*cs, Cause{Why: why})
+	}
+	c := &(*cs)[i]
+	c.Count, c.Machines = c.Count+1, append(c.Machines, machine)
+}
+
+// Machines gives those of all the causes.
+func (cs Causes) Machines() (machines []string) {
+	for _, c := range cs {
+		machines = append(machines, c.Machines...)
+	}
+	return machines
+}
+
+func firstFew(machines []string) []string {
+	return slices.Sorted(slices.Values(machines))[:min(len(machines), namedMachines)]
+}
+
+// ConditionEnded follows a Condition.
+type ConditionEnded struct{ Kind, Pool string }
+
+func (e ConditionEnded) Line() Line {
+	l := line(Debug, "condition ended", "condition", e.Kind)
+	if e.Pool != "" {
+		l.Fields = append(l.Fields, "pool", e.Pool)
+	}
+	return l
 }
 
 func (c Condition) Line() Line {
-	l := line(Warn, "group needs attention", "condition", c.Kind, "detail", c.Message)
+	l := line(cmp.Or(c.Level, Warn), "group needs attention", "condition", c.Kind, "detail", c.Message)
+	if len(c.Causes) > 0 {
+		l.Fields = append(l.Fields, "cause", c.Causes[0].Why)
+	}
 	if c.Pool != "" {
 		l.Fields = append(l.Fields, "pool", c.Pool)
 	}
 	if c.Count > 0 {
-		l.Fields = append(l.Fields, "count", c.Count, "machines", c.Machines)
+		l.Fields = append(l.Fields, "count", c.Count)
+	}
+	if len(c.Machines) > 0 {
+		l.Fields = append(l.Fields, "machines", c.Machines)
 	}
 	return l
 }
@@ -45,17 +101,27 @@ func (r *Recorder) Conditions(now time.Time, current []Condition) []Condition {
 		key := c.Kind + " " + c.Pool
 		if since, known := r.began[key]; known {
 			c.Since = since
-		} else if c.Since.IsZero() {
-			c.Since = now
+		} else {
+			c.Since = cmp.Or(r.beganEarlier[key], c.Since, now)
 		}
 		began[key] = c.Since
 		for _, machine := range append([]string{""}, c.Machines...) {
 			causes, byCause[key+" "+machine] = append(causes, key+" "+machine), i
 		}
 		c.Count = max(c.Count, len(c.Machines))
-		c.Machines = slices.Sorted(slices.Values(c.Machines))[:min(len(c.Machines), namedMachines)]
+		c.Machines, c.Causes = firstFew(c.Machines), slices.Clone(c.Causes)
+		for i := range c.Causes {
+			c.Causes[i].Machines = firstFew(c.Causes[i].Machines)
+		}
 	}
-	r.began = began
+	for _, key := range slices.Sorted(maps.Keys(r.began)) {
+		if kind, pool, _ := strings.Cut(key, " "); began[key].IsZero() {
+			r.Add(ConditionEnded{kind, pool})
+		}
+	}
+	if r.began = began; now.After(r.restoredUntil) {
+		r.beganEarlier = nil
+	}
 
 	begun, _ := r.standing.Set("conditions", causes...)
 	var news []int
@@ -66,4 +132,15 @@ func (r *Recorder) Conditions(now time.Time, current []Condition) []Condition {
 		}
 	}
 	return current
+}
+
+// RestoreConditions takes those of an earlier process. One that is found again
+// within the given time keeps its age.
+func (r *Recorder) RestoreConditions(now time.Time, within time.Duration, earlier []Condition) {
+	r.beganEarlier, r.restoredUntil = map[string]time.Time{}, now.Add(within)
+	for _, c := range earlier {
+		if c.Since.Before(now) {
+			r.beganEarlier[c.Kind+" "+c.Pool] = c.Since
+		}
+	}
 }

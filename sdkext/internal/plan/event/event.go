@@ -1,5 +1,5 @@
-// Package event says what happened in a group, as typed values. The log and the
-// metrics are both fed from them.
+// Package event says what happened in a group, as typed values. The log, the
+// metrics and the history are all fed from them.
 package event
 
 import (
@@ -49,8 +49,10 @@ func levelOf(class refusal.Class) Level {
 type Recorder struct {
 	events   []Event
 	standing once.Conditions
-	// began is when each condition did, by kind and pool.
-	began map[string]time.Time
+	// began is when each condition did, by kind and pool, and beganEarlier the
+	// same for an earlier process.
+	began, beganEarlier map[string]time.Time
+	restoredUntil       time.Time
 }
 
 // Add records an event.

@@ -33,7 +33,7 @@ func TestAConditionKeepsItsStartAndIsLoggedWhenItSpreads(t *testing.T) {
 		machines, logged int
 		since            time.Time
 	}{
-		{1, 1, start}, {1, 0, start}, {12, 1, start}, {2, 0, start}, {0, 0, time.Time{}}, {1, 1, start.Add(5 * time.Second)},
+		{1, 1, start}, {1, 0, start}, {12, 1, start}, {2, 0, start}, {0, 1, time.Time{}}, {1, 1, start.Add(5 * time.Second)},
 	} {
 		var current []Condition
 		if step.machines > 0 {

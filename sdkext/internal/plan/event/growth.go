@@ -6,6 +6,16 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
 
+// GoalChanged is any change that has no event of its own. The agent logs those that it asks for.
+type GoalChanged struct {
+	From, To int
+	Reason   string
+}
+
+func (e GoalChanged) Line() Line {
+	return line(Debug, "goal changed", "from", e.From, "to", e.To, "reason", e.Reason)
+}
+
 // GoalLowered gives up growth that never filled.
 type GoalLowered struct {
 	From, To int
@@ -79,6 +89,13 @@ type HoldShared struct{ Hold refusal.Hold }
 
 func (e HoldShared) Line() Line {
 	return line(Info, "heeding another group's refusal", holdFields(e.Hold)...)
+}
+
+// HoldRestored is a hold that an earlier process began.
+type HoldRestored struct{ Hold refusal.Hold }
+
+func (e HoldRestored) Line() Line {
+	return line(Info, "restored a hold", append(holdFields(e.Hold), "next_try", e.Hold.Until.UTC().Format(time.RFC3339))...)
 }
 
 func holdFields(h refusal.Hold) []any {

@@ -38,6 +38,10 @@ func (g *Goal) Restore(now time.Time, stored Stored) {
 	g.Stored, g.Agent.unconfirmed = stored, true
 }
 
+// AwaitConfirmation keeps the goal from launching until the policy asks again.
+// Its demand may have gone while the policy was not evaluated.
+func (g *Goal) AwaitConfirmation() { g.Agent.unconfirmed, g.Agent.evaluations = true, 0 }
+
 // Evaluated notes that the agent is being told that the group is ready, and
 // lets growth lapse that it has stopped asking for. heldBack is set if the
 // strategy will not let a raise through.
@@ -90,6 +94,6 @@ func (g *Goal) Conditions() []event.Condition {
 		return nil
 	}
 	return []event.Condition{{
-		Kind: "goal_unconfirmed", Message: "the goal dates from before the agent's start, and the rest of it is launched only once the policy asks again",
+		Kind: "goal_unconfirmed", Message: "the goal dates from before the agent's start or a pause, and the rest of it is launched only once the policy asks again",
 	}}
 }

@@ -26,6 +26,8 @@ type Stored struct {
 	// OnlyEmpty is set if the count makes room for all running work, so that
 	// only empty nodes may go to meet it.
 	OnlyEmpty bool `json:"only_empty,omitempty"`
+	// AskedForNone is set if the policy's last count was zero.
+	AskedForNone bool `json:"asked_for_none,omitempty"`
 	// Raised is set if Count was raised to cover machines that nobody asked for.
 	Raised bool `json:"padded,omitempty"`
 }
@@ -53,6 +55,8 @@ func New(v *inventory.Inventory, events *event.Recorder) *Goal {
 // Demand is a call to Scale.
 type Demand struct {
 	Count int
+	// Reason is the agent's, and is only passed on.
+	Reason string
 	// AtMin is set if the agent raised the count to the policy's minimum.
 	AtMin bool
 	// Strategy is set if the capacity-aware strategy chose the count, and
@@ -69,7 +73,7 @@ type Demand struct {
 // Set replaces the goal.
 func (g *Goal) Set(now time.Time, d Demand) {
 	next := Stored{Count: d.Count, Filled: g.Filled, AskedAt: now, Strategy: d.Strategy, Peers: d.Peers, Total: d.Total, OnlyEmpty: d.OnlyEmpty}
-	if d.AtMin {
+	if next.AskedForNone = d.Count == 0 && !d.HeldBack; d.AtMin {
 		next.Floor = d.Count
 	}
 	if d.HeldBack {
@@ -114,7 +118,15 @@ func (g *Goal) Raise(units int) {
 // next pass would choose them again. They make up any shortfall first.
 func (g *Goal) Keep(units int) {
 	if units > 0 {
+		defer g.Explain(g.Count, "a removal was given up")
 		g.Raise(min(units, g.inventory.Tally().Count()-g.Count))
+	}
+}
+
+// Explain records a change from the given count, if there has been one.
+func (g *Goal) Explain(from int, reason string) {
+	if g.Count != from {
+		g.events.Add(event.GoalChanged{From: from, To: g.Count, Reason: reason})
 	}
 }
 
@@ -155,8 +167,10 @@ func (g *Goal) Follow(now time.Time) {
 	t := g.inventory.Tally()
 	// Lost machines that come back are the policy's to judge: while they were
 	// away it had no nodes to measure.
+	from := g.Count
 	g.Filled = max(g.Filled, min(t.Running, g.Count))
 	g.Count = max(g.Count, min(t.Running, g.Filled))
+	g.Explain(from, "lost machines have come back")
 
 	// A group with no node has no metrics either, so nobody would ask again.
 	if now.Sub(g.AskedAt) >= g.TTL && t.Joined > 0 && g.inventory.Nomad.Readable {

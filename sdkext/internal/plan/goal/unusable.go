@@ -27,6 +27,7 @@ func (g *Goal) FollowUsability(now time.Time, change inventory.UsabilityChange) 
 	if change.Left+change.Returned+change.Vanished == 0 {
 		return
 	}
+	defer g.Explain(g.Count, "machines can take no work, or can again")
 	// What comes back is settled first, as if the others had yet to leave.
 	t, u := g.inventory.Tally(), &g.unusable
 	returned := min(change.Returned, u.units)

@@ -39,6 +39,8 @@ type Holds struct {
 	own list
 	// refusedAt is when a request of ours last failed.
 	refusedAt time.Time
+	// endedAt is when an operator last ended all holds.
+	endedAt time.Time
 	// diedAtLaunch is when a machine last did so, in each pool in which a launch is
 	// therefore no proof that it works.
 	diedAtLaunch map[*inventory.Pool]time.Time
@@ -63,6 +65,7 @@ func (hs *Holds) Restore(now time.Time, stored []refusal.Hold) {
 		h.Until = h.At.Add(min(h.Until.Sub(h.At), hs.Config.longest(&h)))
 		if hs.inventory.Pool(h.Pool) != nil {
 			hs.own = append(hs.own, &h)
+			hs.events.Add(event.HoldRestored{Hold: h})
 		}
 	}
 }
@@ -208,6 +211,26 @@ func disproved(hs *Holds, h *refusal.Hold) bool {
 	return slices.ContainsFunc(hs.inventory.Pools, func(p *inventory.Pool) bool {
 		return slices.ContainsFunc(p.Members, proves) && !p.Requests.Within(h.Scope, inventory.Coming)
 	}) && !refused.Requests.Within(h.Scope, inventory.Coming)
+}
+
+// EndAll forgets the refusals so far, other groups' too, and counts them.
+func (hs *Holds) EndAll(now time.Time) (ended int) {
+	ended, hs.endedAt, hs.refusedAt = len(hs.own), now, time.Time{}
+	for _, s := range hs.shared {
+		if !s.waitsTurn {
+			ended++
+		}
+	}
+	for _, h := range hs.own {
+		if h.Active(now) {
+			h.Until = now
+		}
+	}
+	// A parked request is not refused anew, so only its hold sends its share elsewhere.
+	hs.clear("the retry command", func(h *refusal.Hold) bool {
+		return !hs.inventory.Pool(h.Pool).Requests.Within(h.Scope, inventory.Parked)
+	})
+	return ended
 }
 
 func (hs *Holds) clear(reason string, over func(*refusal.Hold) bool) {

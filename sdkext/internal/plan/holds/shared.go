@@ -66,7 +66,7 @@ func (hs *Holds) Heed(now time.Time, neighbours []inventory.Neighbour) {
 	for _, n := range neighbours {
 		for _, h := range n.Holds {
 			s, shareable := hs.Config.share(now, n, h, freed)
-			if shareable && slices.ContainsFunc(hs.inventory.Pools, func(p *inventory.Pool) bool { return slices.ContainsFunc(p.Seen.Offerings, s.binds) }) {
+			if shareable && (s.waitsTurn || s.At.After(hs.endedAt)) && slices.ContainsFunc(hs.inventory.Pools, func(p *inventory.Pool) bool { return slices.ContainsFunc(p.Seen.Offerings, s.binds) }) {
 				hs.shared = append(hs.shared, s)
 				binding[s.Pool+s.Scope.String()] = event.HoldShared{Hold: s.Hold}
 			}

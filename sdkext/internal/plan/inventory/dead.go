@@ -22,6 +22,8 @@ type Dead struct {
 	versions map[*Member]uint64
 	// partitioned has the IDs of the machines that went down with too many others.
 	partitioned map[string]bool
+	// judgedAt is when an operator last said that those which were down are dead.
+	judgedAt time.Time
 }
 
 // Follow comes after nodes are matched.
@@ -60,7 +62,7 @@ func (d *Dead) findPartitions(now time.Time, v *Inventory) {
 	down, all := map[string][]*Member{}, map[string]int{}
 	var wentDownAt uint64
 	for m, since := range d.since {
-		if now.Sub(since) <= together {
+		if now.Sub(since) <= together && since.After(d.judgedAt) {
 			down[wholeGroup], down[m.Offering.Zone] = append(down[wholeGroup], m), append(down[m.Offering.Zone], m)
 			if wentDownAt == 0 || m.node.down.Version < wentDownAt {
 				wentDownAt = m.node.down.Version
@@ -114,6 +116,17 @@ func (d *Dead) Expired(now time.Time, p *Pool) (members []*Member) {
 	return members
 }
 
+// TakeForDead lets the timeout apply to the machines that look partitioned, and counts them.
+func (d *Dead) TakeForDead(now time.Time) (machines int) {
+	for m := range d.since {
+		if d.partitioned[m.MachineID] && d.Timeout > 0 {
+			delete(d.partitioned, m.MachineID)
+			machines, d.judgedAt = machines+1, now
+		}
+	}
+	return machines
+}
+
 // Has reports whether the member's node is down.
 func (d *Dead) Has(m *Member) bool { return !d.since[m].IsZero() }
 
@@ -131,7 +144,7 @@ func (d *Dead) Conditions() []event.Condition {
 	return []event.Condition{{
 		Kind: "looks_partitioned", Machines: machines,
 		Message: "more than half of the group's or of a zone's nodes went down together, so they may only be cut off; " +
-			"node_down_timeout does not apply to them, and they are kept until they return or you remove them",
+			"node_down_timeout does not apply to them, and they are kept until they return",
 	}}
 }
 

@@ -27,6 +27,9 @@ type Inventory struct {
 	LeftBehind LeftBehind
 	Notices    Notices
 	Dead       Dead
+	Named      Named
+	// Paused is set while an operator has stopped the whole group.
+	Paused bool
 	// Ahead is set, by the group's replacements, to the units that were launched to
 	// replace others. The group's Tally leaves them out, and a pool's does not.
 	Ahead int

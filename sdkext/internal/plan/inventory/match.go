@@ -51,11 +51,14 @@ func (v *Inventory) MatchNodes(now time.Time) {
 }
 
 func (m *Member) match(nodes []*Node) {
-	m.Node, m.node.down, m.node.disconnected = nil, nil, false
+	m.Node, m.node.down, m.node.latest, m.node.disconnected = nil, nil, nil, false
 	live := 0
 	for _, n := range nodes {
 		m.Claimed, m.nodeMarket = true, cmp.Or(n.Market, m.nodeMarket)
 		m.Joined = m.Joined || n.Ready || n.Down
+		if m.node.latest == nil || n.Created > m.node.latest.Created {
+			m.node.latest = n
+		}
 		if n.Down {
 			if m.node.down == nil || n.Created > m.node.down.Created {
 				m.node.down = n

@@ -129,11 +129,13 @@ const (
 	Interrupted Cause = "interruption"
 	// EndedByCloud waits at a hook, since the cloud itself is scaling in.
 	EndedByCloud Cause = "ended by the cloud"
-	Maintenance  Cause = "maintenance"
-	Outdated     Cause = "outdated"
-	AboveMax     Cause = "above the pool's max"
-	MaxAge       Cause = "node_max_age"
-	Return       Cause = "return to a preferred pool"
+	// Commanded was named in an operator's replace.
+	Commanded   Cause = "the replace command"
+	Maintenance Cause = "maintenance"
+	Outdated    Cause = "outdated"
+	AboveMax    Cause = "above the pool's max"
+	MaxAge      Cause = "node_max_age"
+	Return      Cause = "return to a preferred pool"
 	// Unfit is a replacement that lacks a driver of its predecessor's.
 	Unfit Cause = "unfit replacement"
 )

@@ -25,7 +25,9 @@ type Pool struct {
 	// Seen is the last good observation. It stands in while reads fail.
 	Seen      provider.Observation
 	Recreates bool
-	Members   []*Member
+	// Paused is set while an operator keeps growth out of the pool.
+	Paused  bool
+	Members []*Member
 
 	Size     Size
 	Requests Requests
@@ -84,7 +86,7 @@ func (p *Pool) Offers(scope refusal.Scope) bool {
 
 // Room is how many more units the pool may be asked for.
 func (p *Pool) Room() int {
-	if !p.reachable() || p.Seen.NoGrowth != "" || p.revision == missingRevision {
+	if p.Paused || !p.reachable() || p.Seen.NoGrowth != "" || p.revision == missingRevision {
 		return 0
 	}
 	t := p.Tally()

@@ -34,6 +34,9 @@ type Ask struct {
 	Stalled bool `json:"stalled,omitempty"`
 }
 
+// Ours reports whether the pool's unfilled requests come of a launch of ours.
+func (r *Requests) Ours() bool { return !r.ask.At.IsZero() }
+
 // UnnamedStanding is what the requests that have no member count as.
 func (r *Requests) UnnamedStanding() Standing {
 	switch {

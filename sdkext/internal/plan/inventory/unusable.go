@@ -26,7 +26,7 @@ const (
 
 var unusableMessages = map[Unusable]string{
 	Cordoned:    "someone else has drained or cordoned these machines; they are not counted, and a scale-in ends those that are empty",
-	NodeDown:    "the Nomad nodes of these machines are down; they are not counted, and are kept until they return, you remove them or node_down_timeout passes",
+	NodeDown:    "the Nomad nodes of these machines are down; they are not counted, and are kept until they return or node_down_timeout passes",
 	NeverJoined: "these machines have not joined Nomad within launch_timeout, and are not counted",
 }
 
@@ -37,8 +37,8 @@ type nodeHistory struct {
 	disconnected   bool
 	seenEligible   bool
 	downSince      time.Time
-	// down is the newest of its nodes that are down, or nil.
-	down *Node
+	// down is the newest of its nodes that are down, and latest the newest of all, or nil.
+	down, latest *Node
 	// startedAt is when the machine was last seen to start, until a node of it is live.
 	startedAt time.Time
 	// replaced is set if it became unusable while the cloud had launched a

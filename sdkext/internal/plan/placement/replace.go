@@ -19,7 +19,7 @@ func Ahead(now time.Time, s Situation, cause inventory.Cause, predecessors []*in
 	switch {
 	case cause == inventory.Return:
 		limit = from.Priority
-	case from.Tally().Count() > from.Max || predecessors[0].Former:
+	case from.Tally().Count() > from.Max || from.Paused || predecessors[0].Former:
 		limit = inventory.Unlimited
 	}
 	s.Leaving = map[*inventory.Pool]int{from: units}
@@ -60,7 +60,7 @@ func AboveMin(members []*inventory.Member) (above []*inventory.Member) {
 // that it would make up a machine that went first.
 func Full(s Situation, p *inventory.Pool, weight int) bool {
 	a := s.Access(p)
-	return p.Room() < weight && p.Tally().Count() <= p.Max && p.Seen.NoGrowth == "" && a.ClosedBy == nil && !a.Refused
+	return p.Room() < weight && p.Tally().Count() <= p.Max && !p.Paused && p.Seen.NoGrowth == "" && a.ClosedBy == nil && !a.Refused
 }
 
 // Recreate gives the write that has the cloud replace the members in place, or nil.

@@ -42,9 +42,10 @@ func (k keptAtLastLook) expire(now time.Time) {
 	maps.DeleteFunc(k, func(_ string, machine keptMachine) bool { return now.Sub(machine.at) >= keptMemory })
 }
 
-// Conditions names the machines that wait for batch work, and those that were
-// not ended because they may hold work.
+// Conditions names the pools that deny removals, the machines that wait for batch
+// work, and those that were not ended because they may hold work.
 func (rs *Removals) Conditions() (conditions []event.Condition) {
+	conditions = rs.refused.conditions(rs.inventory)
 	var batch []string
 	kept := map[string]string{}
 	for id, machine := range rs.kept {

@@ -117,7 +117,7 @@ func (rs *Removals) Terminate(now time.Time, members []*inventory.Member) *Termi
 		Look: &LastLook{expected: map[string]expectation{}, kept: map[string]string{}, cleared: map[string]int{}},
 	}
 	for _, m := range members {
-		e := expectation{ran: m.Ran, dead: rs.inventory.Dead.Has(m)}
+		e := expectation{ran: m.Ran, dead: rs.inventory.Dead.Has(m) || m.Claimed && rs.inventory.Named.Undrainable(now, m)}
 		if r := rs.byMember[m]; r != nil {
 			if r.state == drained {
 				e = expectation{nodeID: r.nodeID, version: r.emptyAt, markedAt: r.mark.At, ignoreSystem: r.drain.terms.IgnoreSystemJobs}

@@ -190,7 +190,7 @@ func (r *removal) followChosen(n *inventory.Node) (kept int) {
 	case r.calls.Exhausted():
 		r.state = finished // The failure has been logged, once for all nodes.
 		return r.weight
-	case !n.Selectable && (!r.forced() || !drainable(n)):
+	case !n.Selectable && (!drainable(n) || !r.forced() && (n.Keep || r.drain.terms.Replaced != inventory.Commanded)):
 		return r.giveUp(finished, "the node could not be drained")
 	default:
 		return 0
@@ -206,7 +206,7 @@ func (r *removal) followDrained(now time.Time, m *inventory.Member, othersDraini
 			r.group.refused.members[m] = now.Add(r.group.Config.GoalTTL)
 			return r.giveUp(releasing, "the cloud refuses to terminate the machine")
 		}
-	case othersDraining || !p.Writable(now) || !r.sentAt.IsZero() && p.Seen.NoRemoval == "" && now.Sub(r.sentAt) < inventory.WriteTimeout:
+	case r.group.inventory.Paused || othersDraining || !p.Writable(now) || !r.sentAt.IsZero() && p.Seen.NoRemoval == "" && now.Sub(r.sentAt) < inventory.WriteTimeout:
 		r.waitingSince = now
 	case r.waited(now) > strandedAfter:
 		return r.giveUp(releasing, "the machine cannot be removed safely")

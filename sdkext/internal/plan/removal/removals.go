@@ -42,15 +42,41 @@ func New(v *inventory.Inventory, events *event.Recorder, jitter func() float64) 
 
 // Candidates lists the members that Nomad and the cloud would let go.
 func (rs *Removals) Candidates(now time.Time) (members []*inventory.Member) {
-	nodes := indexNodes(rs.inventory.Nomad.Nodes)
+	obstacle := rs.Obstacles(now)
 	for m := range rs.inventory.Members {
 		inService := m.Standing() == inventory.Running || m.Standing() == inventory.Uncounted && m.Unusable == inventory.Cordoned
-		if inService && m.Pool.Readable() && rs.refused.allowsMember(now, m) &&
-			rs.byMember[m] == nil && !m.Keep && m.Node != nil && m.Node.Selectable && !nodes.shared(m.Member, m.Node) {
+		if inService && obstacle(m) == "" {
 			members = append(members, m)
 		}
 	}
 	return members
+}
+
+// Obstacles gives a function that says why a member is no candidate, if it is none.
+func (rs *Removals) Obstacles(now time.Time) func(*inventory.Member) string {
+	nodes := indexNodes(rs.inventory.Nomad.Nodes)
+	return func(m *inventory.Member) string {
+		switch {
+		case m.Node == nil:
+			return "it has no ready node in the policy's pool"
+		case m.WhyProtected() != "":
+			return m.WhyProtected()
+		case !m.Pool.Readable():
+			return "its pool cannot be read"
+		case m.Pool.Seen.NoRemoval != "":
+			return m.Pool.Seen.NoRemoval
+		case !rs.refused.allowsMember(now, m):
+			return "the cloud has refused or would deny its termination"
+		case rs.byMember[m] != nil:
+			return "it is being put back to work"
+		case !m.Node.Selectable && (m.Node.Draining || m.Node.Eligible || !rs.inventory.Named.Has(m)):
+			return "its node is draining or ineligible"
+		case nodes.shared(m.Member, m.Node):
+			return anotherNode
+		default:
+			return ""
+		}
+	}
 }
 
 // Begin starts the removal of the victims. With onlyEmpty, one that turns out to
@@ -123,7 +149,7 @@ func (rs *Removals) link() {
 func (rs *Removals) Reversible() (members []*inventory.Member) {
 	for m := range rs.inventory.Members {
 		if r := rs.byMember[m]; r != nil && r.state <= drained && r.sentAt.IsZero() && r.mark.WasEligible &&
-			r.drain.terms.Replaced == "" && m.Notice != provider.Interruption &&
+			r.drain.terms.Replaced == "" && m.Notice != provider.Interruption && !rs.inventory.Named.Has(m) &&
 			m.Node != nil && !selfDrained(m.Node) && m.State == provider.Running {
 			members = append(members, m)
 		}

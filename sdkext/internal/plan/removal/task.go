@@ -58,7 +58,9 @@ func (rs *Removals) Tasks(now time.Time) (tasks []*Task) {
 		return nil
 	}
 	for _, r := range rs.list {
-		if action, due := r.action(now); due && r.calls.Due(now) {
+		action, due := r.action(now)
+		// A drain that is running is still watched, so that no deadline stops batch work.
+		if paused := rs.inventory.Paused && action == Drain && !r.forced(); due && !paused && r.calls.Due(now) {
 			tasks = append(tasks, &Task{
 				Action: action, NodeID: r.nodeID, Mark: r.mark, removal: r,
 				Deadline: r.drain.deadline(), First: !r.drain.checked,

@@ -22,7 +22,7 @@ func (rs *Removals) Ending(now time.Time, p *inventory.Pool, undrained bool) (me
 	}
 	if undrained {
 		members = append(members, rs.Config.JoinTimeout.Expired(now, p)...)
-		for _, m := range rs.inventory.Dead.Expired(now, p) {
+		for _, m := range append(rs.inventory.Dead.Expired(now, p), undrainable(now, rs.inventory, p)...) {
 			if !slices.Contains(members, m) {
 				members = append(members, m)
 			}
@@ -31,9 +31,20 @@ func (rs *Removals) Ending(now time.Time, p *inventory.Pool, undrained bool) (me
 	return members, true
 }
 
+// undrainable lists the pool's machines that an operator has named, and that have no live node.
+func undrainable(now time.Time, v *inventory.Inventory, p *inventory.Pool) []*inventory.Member {
+	if !v.Named.Any() || v.Nomad.Unidentified > 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.Members), func(m *inventory.Member) bool {
+		return m.Standing() == inventory.Gone || !v.Named.Undrainable(now, m)
+	})
+}
+
 // Terminated notes that the cloud has agreed to end the members. Machines that
 // never joined are a failure of their pool, which the report says.
 func (rs *Removals) Terminated(p *inventory.Pool, members []*inventory.Member) inventory.Report {
+	delete(rs.refused.denials, p)
 	var unjoined []string
 	var failed []*inventory.Member
 	for _, m := range members {
@@ -43,6 +54,9 @@ func (rs *Removals) Terminated(p *inventory.Pool, members []*inventory.Member) i
 			if cause := r.drain.terms.Replaced; cause != "" {
 				rs.events.Add(event.Replaced{Pool: p.Name, Reason: string(cause)})
 			}
+		case rs.inventory.Named.Has(m) && m.Ran:
+			rs.events.Add(event.NamedTerminated{Pool: p.Name, Machine: m.ID})
+			rs.events.Add(event.Replaced{Pool: p.Name, Reason: string(inventory.Commanded)})
 		case rs.inventory.Dead.Has(m):
 			rs.events.Add(event.DeadTerminated{Pool: p.Name, Machine: m.ID})
 			rs.events.Add(event.Replaced{Pool: p.Name, Reason: string(inventory.NodeDown)})
@@ -63,6 +77,9 @@ func (rs *Removals) Note(now time.Time, report inventory.Report) {
 		return
 	}
 	p := report.Pool
+	if cause := *report.RemovalRefused; cause.Class.NeedsOperator() && len(p.Writes.Last.Members) > 0 {
+		rs.refused.denials[p] = denial{cause, now}
+	}
 	for _, r := range rs.list {
 		// A failed lowering names no members, and stops them just as well.
 		if r.mark.PoolID != p.ID || r.state != drained || !p.Writes.Last.Names(r.mark.MemberID) && !p.Seen.LowerFirst {

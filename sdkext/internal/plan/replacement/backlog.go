@@ -14,6 +14,7 @@ const immovableFor = 24 * time.Hour
 
 // Backlog is the machines that are due, and what stands in their way.
 type Backlog struct {
+	machines int
 	// uneven has the pools whose balance left a step no predecessor to drain.
 	uneven map[string]bool
 	// immovable says when a step was launched in vain for each machine that cannot go in place.
@@ -27,13 +28,22 @@ type Backlog struct {
 
 func (b *Backlog) follow(now time.Time) {
 	maps.DeleteFunc(b.immovable, func(_ *inventory.Member, since time.Time) bool { return now.Sub(since) >= immovableFor })
+	b.machines = 0
 	for _, p := range b.inventory.Pools {
-		b.config.markDue(now, p)
+		b.config.markDue(now, p, &b.inventory.Named)
+		for _, m := range p.Members {
+			if b.config.replaces(m.Due) {
+				b.machines++
+			}
+		}
 		if b.uneven[p.ID] && !slices.ContainsFunc(p.Members, func(m *inventory.Member) bool { return m.Due != "" || m.Draining }) {
 			delete(b.uneven, p.ID)
 		}
 	}
 }
+
+// Machines counts those that are due, as of the last call of Follow.
+func (b *Backlog) Machines() int { return b.machines }
 
 // heldBack notes that the machine could not make way for a replacement that came first.
 func (b *Backlog) heldBack(now time.Time, m *inventory.Member) {

@@ -26,7 +26,7 @@ type Config struct {
 }
 
 // byUrgency orders the causes that a machine has by itself.
-var byUrgency = []inventory.Cause{inventory.Maintenance, inventory.AboveMax, inventory.Outdated, inventory.MaxAge}
+var byUrgency = []inventory.Cause{inventory.Commanded, inventory.Maintenance, inventory.AboveMax, inventory.Outdated, inventory.MaxAge}
 
 // replaces reports whether the policy acts on the cause. Otherwise it only
 // makes a machine a scale-in's first choice.
@@ -35,14 +35,17 @@ func (c Config) replaces(cause inventory.Cause) bool {
 }
 
 // markDue sets each member's Due, to the most urgent cause that is acted on if any is.
-func (c Config) markDue(now time.Time, p *inventory.Pool) {
+func (c Config) markDue(now time.Time, p *inventory.Pool, named *inventory.Named) {
 	excess := p.Tally().Count() - p.Max
 	var others []*inventory.Member
 	for _, m := range p.Members {
 		if m.Due = ""; m.Standing() != inventory.Running {
 			continue
 		}
-		if m.Due = c.causeOf(now, m); m.Due != "" {
+		if m.Due = c.causeOf(now, m); named.Has(m) {
+			m.Due = inventory.Commanded
+		}
+		if m.Due != "" {
 			excess -= m.Weight
 		} else if excess > 0 {
 			others = append(others, m)

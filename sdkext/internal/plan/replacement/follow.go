@@ -20,6 +20,8 @@ func (r *Replacements) Follow(now time.Time, goal int) {
 	}
 	switch s := r.Step; {
 	case s == nil:
+	case r.inventory.Paused:
+		s.Since = now // Its time limits are not for a wait that an operator has asked for.
 	case s.Phase == launching:
 		r.followLaunch(now, goal+s.Rounding)
 	case s.Phase == draining:

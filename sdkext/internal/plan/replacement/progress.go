@@ -18,13 +18,10 @@ type Progress struct {
 
 // ProgressOf is as of the last call of Follow. leaving are the predecessors that are being drained.
 func ProgressOf(r *Replacements, leaving int) Progress {
-	p := Progress{Underway: leaving}
+	p := Progress{Due: r.Backlog.machines, Underway: leaving}
 	for m := range r.inventory.Members {
 		if m.Due == inventory.Outdated || m.Due == inventory.AboveMax || m.Due != "" && (m.Outdated != "" || m.Former) {
 			p.Outdated++
-		}
-		if r.Config.replaces(m.Due) {
-			p.Due++
 		}
 		if m.Doomed() || m.AwaitsDrain {
 			p.Interrupted++
@@ -47,12 +44,8 @@ func ProgressOf(r *Replacements, leaving int) Progress {
 // Conditions says why machines that are due are not being replaced.
 func Conditions(now time.Time, r *Replacements) (conditions []event.Condition) {
 	var kept []string
-	due := 0
 	for m := range r.inventory.Members {
-		if !r.Config.replaces(m.Due) {
-			continue
-		}
-		if due++; m.Keep || m.Node != nil && (m.Node.Keep || m.Node.RunsAgent) {
+		if r.Config.replaces(m.Due) && m.WhyProtected() != "" {
 			kept = append(kept, m.ID)
 		}
 	}
@@ -62,7 +55,7 @@ func Conditions(now time.Time, r *Replacements) (conditions []event.Condition) {
 			Message: "these machines are due to be replaced, and are left alone: they have capacity_keep, are protected, or run the agent",
 		})
 	}
-	if why := whyStopped(now, r, due > len(kept)); why != "" {
+	if why := whyStopped(now, r, r.Backlog.machines > len(kept)); why != "" {
 		conditions = append(conditions, event.Condition{Kind: "rollout_stopped", Message: "no more machines are replaced for now: " + why})
 	}
 	return conditions

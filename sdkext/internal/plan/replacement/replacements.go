@@ -121,6 +121,11 @@ func (r *Replacements) Allowance(leaving int) int {
 	if r.Step != nil || r.Stop != nil || !r.rested {
 		return 0
 	}
+	return Unspent(r, leaving)
+}
+
+// Unspent is what the machines that are leaving have left of the budget.
+func Unspent(r *Replacements, leaving int) int {
 	machines := 0
 	for m := range r.inventory.Members {
 		if m.Standing() == inventory.Running {

@@ -115,6 +115,15 @@ func (r *Replacements) Note(now time.Time, report inventory.Report) {
 	}
 }
 
+// Retry forgets why machines were not being replaced, and reports whether there was a reason.
+func Retry(r *Replacements) bool {
+	stopped := r.Stop != nil || len(r.Backlog.immovable) > 0
+	r.Stop = nil
+	clear(r.Backlog.immovable)
+	clear(r.recent)
+	return stopped
+}
+
 func (r *Replacements) stop(now time.Time, why string) {
 	r.Stop = &Stop{Why: why, At: now}
 	r.end()

@@ -18,6 +18,7 @@ tests:
             exp_annotations:
               summary: Another agent is scaling batch.
               description: Agents that share no ledger can end each other's working nodes. Stop one, or give both the same ledger.
+              runbook_url: docs/runbook.md#capacitytwowriters
       - {eval_time: 7m, alertname: CapacityTwoWriters}
       - {eval_time: 9m, alertname: CapacityLeaseContested}
       - eval_time: 11m
@@ -27,6 +28,7 @@ tests:
             exp_annotations:
               summary: Two agents evaluate batch, and one of them waits for the lease.
               description: Only the holder scales. Remove the policy from the other, unless it is meant to stand by.
+              runbook_url: docs/runbook.md#capacityleasecontested
       - {eval_time: 1m, alertname: CapacityNotice}
 
   - name: a node that stays down warns, and a machine that joins late does not
@@ -37,14 +39,16 @@ tests:
       - series: nomad_autoscaler_capacity_conditions{job="a", driver="aws-asg", group="batch", pool="spot", kind="never_joined"}
         values: 1x5 stale
     alert_rule_test:
-      - {eval_time: 14m, alertname: CapacityMachinesUncounted}
+      - {eval_time: 14m, alertname: CapacityNodeDown}
+      - {eval_time: 16m, alertname: CapacityMachinesUncounted}
       - eval_time: 16m
-        alertname: CapacityMachinesUncounted
+        alertname: CapacityNodeDown
         exp_alerts:
-          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot, kind: node_down}
+          - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch, pool: spot}
             exp_annotations:
-              summary: batch has machines that run and are not counted (node_down).
-              description: The plugin's status command names them.
+              summary: batch has machines whose nodes are down.
+              description: The plugin's status command names them, and its replace command ends them.
+              runbook_url: docs/runbook.md#capacitynodedown
 
   - name: a cap warns at once, but not in a dry run
     interval: 1m
@@ -61,6 +65,7 @@ tests:
             exp_annotations:
               summary: A cap is holding back pool spot of batch (churn_capped).
               description: The cloud, or something else that scales the pool, is not doing as asked. The plugin's status command says more.
+              runbook_url: docs/runbook.md#capacityguardrailtripped
 
   - name: batch work may keep a node for hours
     interval: 1m
@@ -76,6 +81,7 @@ tests:
             exp_annotations:
               summary: batch has had nodes that take no new work for 12 hours (waiting_for_batch).
               description: The plugin's status command names them.
+              runbook_url: docs/runbook.md#capacityremovalwaiting
 
   - name: any other kind is a notice
     interval: 1m
@@ -90,6 +96,7 @@ tests:
             exp_annotations:
               summary: batch reports kept_at_last_look.
               description: The target is dealing with it. The plugin's status command says how.
+              runbook_url: docs/runbook.md#capacitynotice
       - {eval_time: 7m, alertname: CapacityNotice}
 
   - name: a rejected policy pages
@@ -106,6 +113,7 @@ tests:
             exp_annotations:
               summary: A policy of batch is not scaling, because its target block was rejected.
               description: The agent's log has the cause, and so has the plugin's validate command.
+              runbook_url: docs/runbook.md#capacitypolicyrejected
 
   - name: an uneven pool at its maximum warns at once
     interval: 1m
@@ -120,6 +128,7 @@ tests:
             exp_annotations:
               summary: The cloud may end working machines of batch to even out pool spot.
               description: The pool is uneven and at the cloud's maximum size. Raise that maximum.
+              runbook_url: docs/runbook.md#capacityunevenatmaximum
       - {eval_time: 1m, alertname: CapacityNotice}
 
   - name: work that fits nowhere warns once for all groups, and a blind APM for each
@@ -142,6 +151,7 @@ tests:
             exp_annotations:
               summary: Work is waiting that no group can run.
               description: The plugin's status command names its jobs, and the reason.
+              runbook_url: docs/runbook.md#capacityworkfitsnowhere
       - eval_time: 11m
         alertname: CapacityDemandUnsure
         exp_alerts:
@@ -149,6 +159,7 @@ tests:
             exp_annotations:
               summary: spot cannot shrink, because nomad-demand cannot read all of Nomad.
               description: The agent's log has the cause. Check its connection, and that its token sees every namespace.
+              runbook_url: docs/runbook.md#capacitydemandunsure
 
   - name: rollout_stopped has an alert of its own
     interval: 1m
@@ -164,6 +175,7 @@ tests:
             exp_annotations:
               summary: batch has stopped replacing its machines.
               description: The old ones work on. The plugin's status command gives the cause.
+              runbook_url: docs/runbook.md#capacityrolloutstopped
       - {eval_time: 1m, alertname: CapacityNotice}
 
   - name: replacement_kept has an alert of its own
@@ -180,6 +192,7 @@ tests:
             exp_annotations:
               summary: batch has kept machines for 12 hours that are due to be replaced.
               description: Their nodes have capacity_keep, or run the agent. The plugin's status command names them.
+              runbook_url: docs/runbook.md#capacityreplacementkept
       - {eval_time: 1m, alertname: CapacityNotice}
 
   - name: looks_partitioned has an alert of its own
@@ -194,7 +207,8 @@ tests:
           - exp_labels: {severity: warning, job: a, driver: aws-asg, group: batch}
             exp_annotations:
               summary: Many nodes of batch went down together, and are not being replaced.
-              description: Check the network to the servers. The machines stay until they return or you remove them.
+              description: Check the network to the servers. If the machines are really dead, run the retry command.
+              runbook_url: docs/runbook.md#capacitylookspartitioned
       - {eval_time: 1m, alertname: CapacityNotice}
 
   - name: a queue that stays unreadable warns, and one failed read does not
@@ -212,3 +226,4 @@ tests:
             exp_annotations:
               summary: aws-asg cannot read its interruption queue.
               description: Scaling goes on, but interruptions come unannounced. The agent's log has the cause.
+              runbook_url: docs/runbook.md#capacitynoticesunreadable

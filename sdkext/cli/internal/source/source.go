@@ -1,5 +1,5 @@
-// Package status tells an operator what the ledger says of each group.
-package status
+// Package source finds the ledgers that a command is about, and a group in them.
+package source
 
 import (
 	"cmp"
@@ -18,12 +18,13 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/redact"
 )
 
-const readTimeout = 15 * time.Second
+// Timeout is how long a person waits for a ledger.
+const Timeout = 15 * time.Second
 
 // Source is a ledger to read.
 type Source struct {
-	place   agentfiles.LedgerPlace
-	records *ledger.Ledger
+	Place   agentfiles.LedgerPlace
+	Records *ledger.Ledger
 	// named is set for a directory that was asked for by name, and so should exist.
 	named bool
 }
@@ -57,7 +58,7 @@ func FromAgent(paths []string, hasLedger func(driver string) bool) ([]Source, er
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Position, err)
 		}
-		if !slices.ContainsFunc(sources, func(s Source) bool { return s.place == source.place }) {
+		if !slices.ContainsFunc(sources, func(s Source) bool { return s.Place == source.Place }) {
 			sources = append(sources, source)
 		}
 	}
@@ -83,47 +84,38 @@ func open(block map[string]string) (Source, error) {
 		return Source{}, err
 	}
 	records, err := ledger.Open(block, hclog.NewNullLogger(), nil)
-	return Source{place: place, records: records, named: !place.InNomad() && block["state_dir"] != ""}, err
+	return Source{Place: place, Records: records, named: !place.InNomad() && block["state_dir"] != ""}, err
 }
 
-// Read reports on the ledgers. A fault is part of the report.
-func Read(ctx context.Context, sources []Source) Report {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	report := Report{Version: reportVersion, Time: time.Now().UTC(), Groups: []group{}, OtherDemand: []demand{}}
-	for _, s := range sources {
-		place := ledgerReport{Location: redact.Hide(s.place.String()), Errors: []string{}, inNomad: s.place.InNomad()}
-		records, faults, err := s.records.Inspect(ctx)
-		if s.named && err == nil {
-			_, err = os.Stat(s.place.Dir)
-		}
-		for _, err := range append(faults, err) {
-			if err != nil {
-				place.Errors = append(place.Errors, redact.Hide(err.Error()))
-			}
-		}
-		report.add(ctx, s.records, records, place.Location)
-		report.Ledgers = append(report.Ledgers, place)
-	}
-	slices.SortStableFunc(report.Groups, func(a, b group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.title(), b.title())) })
-	return report
+// Location says where the ledger is.
+func (s Source) Location() string { return redact.Hide(s.Place.String()) }
+
+// Groups gives the ledger's groups, and all that could not be read.
+func (s Source) Groups(ctx context.Context) (groups []*ledger.Group, faults []error) {
+	groups, faults, err := s.Records.Inspect(ctx)
+	return groups, s.withFault(faults, err)
 }
 
-// add describes the groups of one ledger, with what the strategy and the APM say of them.
-func (r *Report) add(ctx context.Context, records *ledger.Ledger, groups []*ledger.Group, location string) {
-	needs, _ := records.Needs(ctx) // A ledger that fails has done so for the groups.
-	needs = slices.DeleteFunc(needs, func(n *ledger.Need) bool { return !n.Fresh(r.Time) })
-	for _, g := range groups {
-		var demands []*ledger.Demand
-		var need *demand
-		// Their records are the live group's, if there is one of that name.
-		if !g.DryRun || !slices.ContainsFunc(groups, func(live *ledger.Group) bool { return !live.DryRun && live.Name == g.Name }) {
-			demands = records.Demands(ctx, g.Name)
-			need, needs = takeDemand(needs, g.Name)
-		}
-		r.Groups = append(r.Groups, describe(g, demands, need, location, r.Time))
+// Histories is Groups for their histories.
+func (s Source) Histories(ctx context.Context) (histories []*ledger.History, faults []error) {
+	histories, faults, err := s.Records.InspectHistories(ctx)
+	return histories, s.withFault(faults, err)
+}
+
+func (s Source) withFault(faults []error, err error) []error {
+	if s.named && err == nil {
+		_, err = os.Stat(s.Place.Dir)
 	}
-	for _, n := range needs {
-		r.OtherDemand = append(r.OtherDemand, demandOf(n))
+	if err != nil {
+		faults = append(faults, err)
 	}
+	return faults
+}
+
+// WhyEmpty suggests why a ledger that should have groups has none.
+func (s Source) WhyEmpty() string {
+	if s.Place.InNomad() {
+		return "Nomad also lists nothing if NOMAD_NAMESPACE is wrong, or NOMAD_TOKEN may not list the variables."
+	}
+	return "If the agent runs as another user or as a Nomad job, name its ledger with -state-dir or -ledger=nomad."
 }
