@@ -21,6 +21,11 @@ const (
 	inheritedQueryWait = "5m0s"
 )
 
+// Keys gives those that any target reads from a target block, and from a pool line.
+func Keys() (block, poolLine []string) {
+	return slices.Concat(groupKeys, policyOnlyKeys()), slices.Clone(poolLineKeys)
+}
+
 func agentOnlyKeys(driver provider.Driver) []string {
 	return slices.Concat(driver.AgentKeys, ledger.Keys(), telemetry.Keys())
 }

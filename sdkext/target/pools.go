@@ -27,6 +27,8 @@ const (
 )
 
 var (
+	poolLineKeys = []string{keyPriority, keyMin, keyMax}
+
 	poolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,63}$`)
 	// padding is the space in "types = a, b", at which logfmt would end the value.
 	padding = regexp.MustCompile(` ?([,=]) ?`)
@@ -55,7 +57,7 @@ func (p *policy) parsePools(driver provider.Driver, agent map[string]string) err
 			errs = append(errs, err)
 			continue
 		}
-		for _, w := range ignoredKeys(driver, line, append([]string{keyPriority, keyMin, keyMax}, driver.PoolKeys...)) {
+		for _, w := range ignoredKeys(driver, line, slices.Concat(poolLineKeys, driver.PoolKeys)) {
 			w.Key, w.Message = key, key+": "+w.Message
 			p.warnings = append(p.warnings, w)
 		}

@@ -29,6 +29,9 @@ const (
 // chainKeys have no effect without a chain.
 var chainKeys = []string{keyShiftOn, keyFallbackDelay, keyReturnToPreferred}
 
+// Keys are those of a strategy block, apart from its mode's.
+var Keys = append([]string{keyGroup, keyMode, keyChain}, chainKeys...)
+
 // holdingClasses are those that can leave a group with no pool to ask.
 var holdingClasses = []refusal.Class{refusal.Capacity, refusal.Quota, refusal.Config, refusal.Permission, refusal.Transient, refusal.Unknown}
 
@@ -61,7 +64,7 @@ func ParseConfig(block map[string]string) (Config, []settings.Warning, error) {
 	}
 	c.Chain = parseChain(b, c.Group)
 
-	warnings := settings.Unknown(block, slices.Concat([]string{keyGroup, keyMode, keyChain}, chainKeys, modes[c.Mode].keys))
+	warnings := settings.Unknown(block, slices.Concat(Keys, modes[c.Mode].keys))
 	if c.Group == "" {
 		warnings = append(warnings, settings.Warning{Key: keyGroup, Message: "without capacity_group the strategy is plain " + c.Mode})
 	}

@@ -46,6 +46,11 @@ var keys = []string{
 	keyGroup, keyNodeClass, keyDatacenter, keyNodePool, keyCPU, keyMemory, keyDisk, keyMetric, keyHeadroom, keyIdleDelay, keyPriority,
 }
 
+// Keys gives those of a query, with NAME for any name.
+func Keys() []string {
+	return append([]string{metaPrefix + "NAME", attrPrefix + "NAME", devicePrefix + "NAME"}, keys...)
+}
+
 // Query is one check's question.
 type Query struct {
 	// Text is the query as it was written.
