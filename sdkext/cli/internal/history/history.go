@@ -97,17 +97,24 @@ func (events Events) WriteText(out io.Writer) error {
 	return table.Flush()
 }
 
-// leading are the fields that say most, in the order of a sentence. The rest follow by name.
-var leading = []string{"command", "condition", "from", "to", "pool", "units", "class", "code"}
+// A line has the leading fields in the order of a sentence, the others by name, and
+// the long ones last. Those left out are in the JSON.
+var (
+	leading  = []string{"command", "condition", "from", "to", "pool", "units", "class", "code", "asked", "got"}
+	trailing = []string{"detail", "error"}
+	leftOut  = []string{"next_try", "request", "scope"}
+)
 
 func (e event) text() string {
 	text := e.Message
 	if e.Count > 1 {
 		text += fmt.Sprintf(" (%d times, until %s)", e.Count, e.Last.Format(time.TimeOnly))
 	}
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(e.Fields)), func(key string) bool { return slices.Contains(leading, key) })
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(e.Fields)), func(key string) bool {
+		return slices.Contains(slices.Concat(leading, trailing, leftOut), key)
+	})
 	var pairs []any
-	for _, key := range slices.Concat(leading, others) {
+	for _, key := range slices.Concat(leading, others, trailing) {
 		if value, ok := e.Fields[key]; ok {
 			pairs = append(pairs, key, value)
 		}
