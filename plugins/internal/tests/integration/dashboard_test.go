@@ -60,6 +60,11 @@ func (d *deployment) giveEveryPanelData() {
 	// A cordoned node is a condition.
 	_, err := d.Admin.Nodes().ToggleEligibility(busy[0].NodeID, false, nil)
 	require.NoError(d, err)
+
+	d.await("the operator has paused a pool", func() error {
+		_, err := d.plugin("pause", "batch/spot")
+		return err
+	})
 }
 
 // startPrometheus runs the shipped configuration with a shorter interval. Its

@@ -53,7 +53,7 @@ func newBatchCluster(t *testing.T, nomad scheduler, standardSize int) batchClust
 	}
 }
 
-// setSpotStock says how many more Spot VMs the cloud has. A negative number is any.
+// setSpotStock says how many more Spot VMs the cloud has.
 func (c batchCluster) setSpotStock(left int) {
 	fakegce.In(c.world).SetStock(demandZone, demandType, true, left)
 }

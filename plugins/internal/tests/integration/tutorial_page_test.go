@@ -50,14 +50,15 @@ func commandsOf(session string) (commands []shownCommand) {
 
 var (
 	tableRow = regexp.MustCompile(`(?m)^ *(?:batch|batch \(dry run\)|spot|standard)  .*$`)
-	keyWords = regexp.MustCompile(`\b\d+ errors, \d+ warnings\b|\b[A-Z]+(?:_[A-Z]+)+\b`)
+	keyWords = regexp.MustCompile(`\b\d+ errors, \d+ warnings\b|\b[A-Z]+(?:_[A-Z]+)+\b|\brequest \d+ from \w+`)
+	stateAge = regexp.MustCompile(`(?m) for \d\w+$`)
 )
 
 // agrees compares what matters: the rows of the groups and pools, the cloud's
-// codes, and the findings of validate. Times, paths and wording may differ,
-// and a row may gain columns.
+// codes, a dry run's plan, and the findings of validate. Times, paths and
+// wording may differ, and a row may gain columns.
 func (c shownCommand) agrees(output string) error {
-	for _, row := range tableRow.FindAllString(c.output, -1) {
+	for _, row := range tableRow.FindAllString(stateAge.ReplaceAllString(c.output, ""), -1) {
 		if !slices.ContainsFunc(tableRow.FindAllString(output, -1), func(actual string) bool { return hasInOrder(actual, row) }) {
 			return fmt.Errorf("the row %q is not in:\n%s", row, output)
 		}

@@ -93,7 +93,6 @@ func (r *reader) events() map[string]func() {
 			require.Zero(r, r.world.Count(cloudtest.Match{Service: fakegce.Service, WritesOnly: true}))
 		},
 		"Google has one Spot VM left": func() { r.setSpotStock(1) },
-		"Google has Spot VMs again":   func() { r.setSpotStock(-1) },
 		"the burst runs, after one round of launches": func() {
 			r.awaitPlaced("load", 30)
 			sizes := sizesAskedFor(r.T, r.sinceRestart)
@@ -129,9 +128,9 @@ func (r *reader) enter(command shownCommand) {
 		r.shell += command.line + "\n"
 	case program != "gce-mig" && program != "nomad" && program != "make":
 		r.Fatalf("this test does not run %q", command.line)
-	case command.line == "gce-mig status":
+	case command.line == "gce-mig status", strings.HasPrefix(command.line, "gce-mig events"):
 		// The reader looks again until the machines have come or gone.
-		testbed.Await(r, "status is as shown", func() error {
+		testbed.Await(r, command.line+" is as shown", func() error {
 			err := r.run(command)
 			if err != nil {
 				time.Sleep(commandRest)
