@@ -63,7 +63,17 @@ func (l *loop) mayPublish(ctx context.Context) (holder string, ok bool) {
 		return "", ok && active
 	}
 	lease := l.plugin.leases.Lease(ctx, l.key.name)
-	return lease.Holder, lease.State == ledger.Held || active && lease.MayWrite()
+	return lease.Holder, active && lease.MayWrite() || lease.State == ledger.Held && !l.hasChangedDriver(ctx)
+}
+
+// hasChangedDriver reports whether another driver now runs the group. Each has leases of its own.
+func (l *loop) hasChangedDriver(ctx context.Context) bool {
+	records := l.published.latest.Load().ledger
+	if records == nil {
+		return false
+	}
+	stored := records.Group(ctx, l.key.name)
+	return stored != nil && stored.Driver != l.plugin.driver.Name && stored.Fresh(time.Now())
 }
 
 func (l *loop) record(s plan.Summary) ledger.Group {

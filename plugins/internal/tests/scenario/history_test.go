@@ -85,3 +85,18 @@ batch: it has all that the agent asked for; more needs a higher metric or max, o
 		assert.Contains(s, shown, "trial (dry run): it has 3 and changes nothing; for a count of 5 it would do this: request 2 from spot")
 	})
 }
+
+func TestADriverThatAGroupHasLeftDoesNotWriteOverItsSuccessor(t *testing.T) {
+	play(t, func(s *setup) {
+		_, running := s.scaleInUnderBatch(nil, hourOfBatch)
+		s.awaitsBatch()
+		running.Stop()
+		s.demand.set(1)
+		s.run(s.instant(keys{"node_class": "other"}))
+		s.wait(time.Minute)
+		s.throughout(5*time.Minute, "the record is the live policy's", func() bool {
+			record := s.record(class)
+			return record.Driver == "aws-ec2-fleet" && record.Fresh(time.Now())
+		})
+	})
+}
