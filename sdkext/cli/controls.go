@@ -48,54 +48,47 @@ func (p *invocation) ledgerFlags(set *flag.FlagSet) func() ([]source.Source, err
 	}
 }
 
-// spanFlag adds a flag for a positive duration, and gives where it will be.
-func spanFlag(set *flag.FlagSet, name, usage string) *time.Duration {
-	span := new(time.Duration)
+// spanFlag adds a flag for a positive duration.
+func spanFlag(set *flag.FlagSet, span *time.Duration, name, usage string) {
 	set.Func(name, usage, func(text string) (err error) {
 		if *span, err = time.ParseDuration(strings.ToLower(text)); err != nil || *span <= 0 {
 			return errors.New("expected a duration such as 30m or 2h")
 		}
 		return nil
 	})
-	return span
 }
 
 func (p *invocation) pause(ctx context.Context, args []string) error {
 	set, command := flags("pause"), &ledger.Command{Verb: ledger.VerbPause}
-	span := spanFlag(set, "for", "end the pause by itself after this `duration`, such as 2h")
+	spanFlag(set, &command.For, "for", "end the pause by itself after this `duration`, such as 2h")
 	set.Func("reason", "a `text` that status shows with the pause", func(text string) error {
 		if command.Reason = redact.Hide(text); len(text) > maxText {
 			return fmt.Errorf("expected at most %d bytes", maxText)
 		}
 		return nil
 	})
-	return p.send(ctx, set, args, func() ledger.Command { command.For = *span; return *command })
+	return p.send(ctx, set, args, command)
 }
 
 func (p *invocation) resume(ctx context.Context, args []string) error {
-	return p.send(ctx, flags("resume"), args, only(ledger.VerbResume))
+	return p.send(ctx, flags("resume"), args, &ledger.Command{Verb: ledger.VerbResume})
 }
 
 func (p *invocation) retry(ctx context.Context, args []string) error {
-	return p.send(ctx, flags("retry"), args, only(ledger.VerbRetry))
+	return p.send(ctx, flags("retry"), args, &ledger.Command{Verb: ledger.VerbRetry})
 }
 
 func (p *invocation) replace(ctx context.Context, args []string) error {
-	return p.send(ctx, flags("replace"), args, only(ledger.VerbReplace))
+	return p.send(ctx, flags("replace"), args, &ledger.Command{Verb: ledger.VerbReplace})
 }
 
-func only(verb ledger.Verb) func() ledger.Command {
-	return func() ledger.Command { return ledger.Command{Verb: verb} }
-}
-
-// send asks for the command once the flags have been parsed.
-func (p *invocation) send(ctx context.Context, set *flag.FlagSet, args []string, parsed func() ledger.Command) error {
+// send takes a command that the set's flags fill in.
+func (p *invocation) send(ctx context.Context, set *flag.FlagSet, args []string, command *ledger.Command) error {
 	ledgers := p.ledgerFlags(set)
 	operands, err := p.parse(set, args)
 	if err != nil {
 		return err
 	}
-	command := parsed()
 	if len(operands) > 0 {
 		command.Nodes = strings.Fields(strings.ReplaceAll(strings.Join(operands[1:], " "), ",", " "))
 	}
@@ -110,7 +103,7 @@ func (p *invocation) send(ctx context.Context, set *flag.FlagSet, args []string,
 		return err
 	}
 	command.By = operator()
-	return control.Send(ctx, sources, operands[0], command, p.stdout)
+	return control.Send(ctx, sources, operands[0], *command, p.stdout)
 }
 
 // operator names whoever runs the command. It is their own word, and no proof.
@@ -126,7 +119,8 @@ func operator() string {
 func (p *invocation) events(ctx context.Context, args []string) error {
 	set := flags("events")
 	asJSON := set.Bool("json", false, "print one JSON object for each event")
-	since := spanFlag(set, "since", "show only the last `duration`, such as 1h")
+	var since time.Duration
+	spanFlag(set, &since, "since", "show only the last `duration`, such as 1h")
 	ledgers := p.ledgerFlags(set)
 	groups, err := p.parse(set, args)
 	if err != nil {
@@ -139,7 +133,7 @@ func (p *invocation) events(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	events, readErr := history.Read(ctx, sources, strings.Join(groups, ""), *since)
+	events, readErr := history.Read(ctx, sources, strings.Join(groups, ""), since)
 	switch {
 	case *asJSON:
 		err = events.WriteJSON(p.stdout)
