@@ -18,10 +18,11 @@ func (r *Replacements) Follow(now time.Time, goal int) {
 	if r.Stop != nil && r.Stop.over(now, r.inventory, r.Config, r.restoredAt) {
 		r.Stop = nil
 	}
+	if r.inventory.Paused {
+		r.pausedAt = now
+	}
 	switch s := r.Step; {
 	case s == nil:
-	case r.inventory.Paused:
-		s.Since = now // Its time limits are not for a wait that an operator has asked for.
 	case s.Phase == launching:
 		r.followLaunch(now, goal+s.Rounding)
 	case s.Phase == draining:
@@ -29,6 +30,14 @@ func (r *Replacements) Follow(now time.Time, goal int) {
 	case len(s.Services) == 0:
 		r.end()
 	}
+}
+
+// waited is how long the step has been in its phase. Its time limits start anew after a pause.
+func (r *Replacements) waited(now time.Time) time.Duration {
+	if r.inventory.Paused {
+		return 0
+	}
+	return now.Sub(inventory.Latest(r.Step.Since, r.pausedAt))
 }
 
 func (r *Replacements) followLaunch(now time.Time, goal int) {
@@ -65,7 +74,7 @@ func (r *Replacements) followDrains(now time.Time, goal int) {
 		}
 	}
 	if s.InPlace {
-		if t := v.Tally(); r.neverJoined(now) || t.Joined < min(goal, t.Pursued()+t.Parked) || t.Pursued() < goal && now.Sub(s.Since) < r.Config.LaunchTimeout {
+		if t := v.Tally(); r.neverJoined(now) || t.Joined < min(goal, t.Pursued()+t.Parked) || t.Pursued() < goal && r.waited(now) < r.Config.LaunchTimeout {
 			return
 		}
 		r.joinedAt = cmp.Or(r.joinedAt, now)

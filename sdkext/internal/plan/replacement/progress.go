@@ -69,7 +69,7 @@ func whyStopped(now time.Time, r *Replacements, anyDue bool) string {
 		return r.Stop.Why + "; it is tried again once that machine has recovered or gone, and goal_ttl has passed"
 	case r.Stop != nil:
 		return r.Stop.Why + "; it is tried again at " + r.Stop.At.Add(r.Config.GoalTTL).UTC().Format(time.RFC3339)
-	case s != nil && s.Phase == settling && len(s.Services) > 0 && now.Sub(s.Since) > r.Config.LaunchTimeout:
+	case s != nil && s.Phase == settling && len(s.Services) > 0 && r.waited(now) > r.Config.LaunchTimeout:
 		return fmt.Sprintf("job %q, which the last step displaced, has allocations that do not run", s.Services[0].Job)
 	case s == nil && anyDue && r.Backlog.refusal != "":
 		return r.Backlog.refusal

@@ -75,7 +75,9 @@ type Replacements struct {
 	// recent has when each of the latest replacements joined.
 	recent     map[*inventory.Member]time.Time
 	restoredAt time.Time
-	goal       int
+	// pausedAt is when the group was last seen paused.
+	pausedAt time.Time
+	goal     int
 	// checkedAt is when the services were last asked about.
 	checkedAt time.Time
 

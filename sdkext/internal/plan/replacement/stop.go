@@ -92,7 +92,7 @@ func (r *Replacements) neverJoined(now time.Time) bool {
 		}
 	}
 	// One that is refused, or cannot be told from the others, is no fault of the image.
-	if now.Sub(s.Since) > 2*r.Config.LaunchTimeout {
+	if r.waited(now) > 2*r.Config.LaunchTimeout {
 		r.stop(now, "the replacements were not at work in time")
 		return true
 	}
