@@ -75,7 +75,7 @@ func (h host) readControls(step *plan.ReadControls) {
 		case command.Verb.ChangesPauses():
 			h.answer(command, pauseAnswer(command, step), false)
 		case retry || command.Verb == ledger.VerbReplace && len(command.Nodes) > 0:
-			c.handed[command.ID] = &plan.Command{Retry: retry, Replace: command.Nodes}
+			c.handed[command.ID] = &plan.Command{Retry: retry, Replace: command.Nodes, At: command.At}
 			step.Commands = append(step.Commands, c.handed[command.ID])
 		default:
 			h.answer(command, "this release does not know the command", true)

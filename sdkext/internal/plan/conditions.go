@@ -20,7 +20,7 @@ func conditions(now time.Time, g *Group) []event.Condition {
 		g.inventory.Usability.Conditions(g.inventory),
 		g.inventory.LeftBehind.Conditions(now, g.inventory),
 		g.inventory.Dead.Conditions(),
-		g.inventory.Named.Conditions(g.inventory),
+		g.inventory.Named.Conditions(now, g.inventory),
 		inventory.NotJoining(now, g.inventory),
 		inventory.OnFallback(g.inventory),
 		g.unshrunk.conditions(),

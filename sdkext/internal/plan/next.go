@@ -23,11 +23,18 @@ func (p *pass) act() bool {
 	if !p.started || mode != Active && mode != Finishing {
 		return false
 	}
-	switch a := p.next(p.host.Now(), mode == Active); {
-	case a == nil:
+	a := p.next(p.host.Now(), mode == Active)
+	// Between a reading and its action, a slow watch would outdate the reading again and again.
+	if mode == Active && (a == nil || !p.refreshed) {
+		if pools := p.unwatched(p.host.Now()); len(pools) > 0 {
+			p.read(false, pools, false)
+			return true
+		}
+	}
+	if a == nil {
 		return false
-	case a.pool != nil && p.refreshPool(a.pool), a.nomad && p.refreshNomad():
-	default:
+	}
+	if p.refreshed = a.pool != nil && p.refreshPool(a.pool) || a.nomad && p.refreshNomad(); !p.refreshed {
 		a.do()
 	}
 	return true
@@ -38,9 +45,6 @@ func (p *pass) act() bool {
 // work, or from launching what it had refused.
 func (p *pass) next(now time.Time, active bool) *action {
 	if active {
-		if pools := p.unwatched(now); len(pools) > 0 {
-			return &action{do: func() { p.read(false, pools, false) }}
-		}
 		removal.DrainDoomed(now, p.removals)
 	}
 	if active && !p.inventory.Paused {

@@ -9,6 +9,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
 )
 
 // maxActions ends a pass that would otherwise keep Status waiting.
@@ -28,6 +29,8 @@ type pass struct {
 	rankFailure string
 	// ranking is its answer for a scale-in, if it was asked.
 	ranking *placement.Ranking
+	// refreshed is set if the last thing done was to read again for an action.
+	refreshed bool
 }
 
 // Pass reads, answers the agent, and acts until there is nothing more to do. It
@@ -204,7 +207,7 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 
 	_, onlyWaiting := g.removals.Waiting()
 	switch t := g.inventory.Tally(); {
-	case mode == DryRun, mode == Active && g.inventory.Paused && t.Coming+t.Trying == 0:
+	case mode == DryRun, mode == Active && g.inventory.Paused && t.Coming+t.Trying == 0 && !removal.Urgent(g.removals):
 		return 0
 	case !g.Finished() && (mode != Active || !onlyWaiting):
 		return inventory.PollInterval

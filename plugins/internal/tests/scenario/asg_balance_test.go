@@ -75,6 +75,17 @@ func TestAnUnevenASGIsWatchedWhileNomadHangs(t *testing.T) {
 	}
 }
 
+func TestWatchingAnUnevenASGLeavesTimeToDrainWhenEveryReadIsSlow(t *testing.T) {
+	play(t, func(s *setup) {
+		s.lopsided(fakeaws.ASGConfig{})
+		s.demand.set(5)
+		s.within(time.Minute, "a node drains", func() bool { return len(s.nodes(draining)) == 1 })
+		s.world.Inject(cloudtest.Fault{Op: "nodes.list", Delay: 6 * time.Second})
+		s.world.Inject(cloudtest.Fault{Op: "DescribeAutoScalingGroups", Delay: 4 * time.Second})
+		s.within(5*time.Minute, "it is ended", s.hasMachines(5))
+	})
+}
+
 func TestAnUnevenASGAtItsMaximumSizeSaysThatItCannotBeProtected(t *testing.T) {
 	play(t, func(s *setup) {
 		s.lopsided(fakeaws.ASGConfig{Max: 6})

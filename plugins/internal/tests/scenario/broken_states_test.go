@@ -182,3 +182,29 @@ func TestAGroupThatCanShrinkAgainIsSteady(t *testing.T) {
 		})
 	}
 }
+
+func TestAPausedGroupShowsNoStateThatHasEnded(t *testing.T) {
+	t.Run("empty", func(t *testing.T) {
+		play(t, func(s *setup) {
+			mig := s.addMIG(fakegce.MIGConfig{})
+			s.demand.set(noData)
+			s.run(zonal(nil))
+			s.wait(5 * time.Minute)
+			require.NotZero(s, s.standing("stays_empty"))
+			s.command("pause", class)
+			mig.Resize(1)
+			s.wait(time.Minute)
+			assert.Zero(s, s.standing("stays_empty"))
+		})
+	})
+	t.Run("cannot shrink", func(t *testing.T) {
+		play(t, func(s *setup) {
+			withPolicy(sized(3), zonal(keys{"node_selector_strategy": "empty"}), demandOf(1))(s)
+			s.wait(5 * time.Minute)
+			require.NotZero(s, s.standing("cannot_shrink"))
+			s.command("pause", class)
+			s.wait(time.Minute)
+			assert.Zero(s, s.standing("cannot_shrink"))
+		})
+	})
+}

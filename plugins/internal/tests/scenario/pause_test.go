@@ -119,6 +119,58 @@ func TestARolloutWaitsOutAPause(t *testing.T) {
 	})
 }
 
+func TestAReplacementThatFailsDuringAPauseCostsNoOldMachine(t *testing.T) {
+	for name, pause := range map[string]func(*setup, *fakegce.MIG, func()){
+		"it never joins, and the pause is long": func(s *setup, mig *fakegce.MIG, begin func()) {
+			mig.SetNode(broken)
+			begin()
+			s.wait(15 * time.Minute)
+		},
+		"it never joins, and the pause is short": func(s *setup, mig *fakegce.MIG, begin func()) {
+			mig.SetNode(broken)
+			begin()
+			s.wait(time.Minute)
+		},
+		"it joins and dies": func(s *setup, _ *fakegce.MIG, begin func()) {
+			begin()
+			s.wait(2 * time.Minute)
+			s.nomad.StopClient(s.world.Machines()[2].NodeID)
+			s.wait(5 * time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				mig := s.addMIG(fakegce.MIGConfig{Size: 2})
+				s.run(zonal(nil))
+				s.demand.set(noData)
+				pause(s, mig, func() {
+					s.command("replace", class, s.nomad.Nodes()[0].Name)
+					s.within(time.Minute, "its replacement boots", s.hasMachines(3))
+					s.command("pause", class)
+				})
+				s.command("resume", class)
+				s.throughout(15*time.Minute, "the old machines work on", func() bool { return s.joined() == 2 })
+				assert.NotZero(s, s.standing("rollout_stopped"))
+			})
+		})
+	}
+}
+
+func TestAPausedGroupTriesAgainToDrainAWarnedMachine(t *testing.T) {
+	withQueue(t, func(s *setup, _ *fakeaws.Queue) {
+		policy := s.instant(spotInTwoZones)
+		policy.Interval = 5 * time.Minute
+		s.demand.set(2)
+		s.run(policy)
+		s.settles(2, 6*time.Minute)
+		s.command("pause", class)
+		s.world.Inject(cloudtest.Fault{Op: "node.drain", Status: 500, Times: 1})
+		warned := s.world.Machines()[0]
+		s.aws.WarnOfInterruption(warned.ID)
+		s.within(30*time.Second, "it is drained", func() bool { return !s.takesWork(warned) })
+	})
+}
+
 func TestAPausedGroupDrainsOnANoticeAndKeepsItsHooksAlive(t *testing.T) {
 	withQueue(t, func(s *setup, _ *fakeaws.Queue) {
 		group := s.hooked()

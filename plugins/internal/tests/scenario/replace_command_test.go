@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -11,30 +13,37 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/ledger"
 )
 
-// inEachKindOfPool plays a story on six machines that a cooldown keeps the policy from resizing.
+// kindsOfPool each add an empty pool. asked rises whenever the target asks it for more.
+var kindsOfPool = map[string]func(*setup, cloudtest.NodeConfig) (p virtual.Policy, asked func() int){
+	"a zonal MIG": func(s *setup, node cloudtest.NodeConfig) (virtual.Policy, func() int) {
+		return zonal(nil), s.addMIG(fakegce.MIGConfig{Node: node}).TargetSize
+	},
+	"a regional MIG": func(s *setup, node cloudtest.NodeConfig) (virtual.Policy, func() int) {
+		return regional(nil), s.addMIG(fakegce.MIGConfig{Node: node, Zones: threeZones}).TargetSize
+	},
+	"an ASG": func(s *setup, node cloudtest.NodeConfig) (virtual.Policy, func() int) {
+		group, p := s.asg(fakeaws.ASGConfig{Node: node, Zones: fourZones[:3]})
+		// Taking in what AWS has launched by itself asks for nothing.
+		return p, func() int { return max(0, group.Desired()-group.Capacity()) }
+	},
+	"instant fleets": func(s *setup, node cloudtest.NodeConfig) (virtual.Policy, func() int) {
+		p := s.instant(keys{"launch_template_version": "$Latest"})
+		s.aws.PublishVersion(awsRegion, "client", node)
+		return p, func() int { return s.calls("CreateFleet") }
+	},
+}
+
+// inEachKindOfPool plays a story on six machines.
 func inEachKindOfPool(t *testing.T, node cloudtest.NodeConfig, story func(*setup)) {
 	node.Class = class
-	for name, add := range map[string]func(*setup) virtual.Policy{
-		"a zonal MIG": func(s *setup) virtual.Policy { s.addMIG(fakegce.MIGConfig{Node: node}); return zonal(nil) },
-		"a regional MIG": func(s *setup) virtual.Policy {
-			s.addMIG(fakegce.MIGConfig{Node: node, Zones: threeZones})
-			return regional(nil)
-		},
-		"an ASG": func(s *setup) virtual.Policy {
-			_, p := s.asg(fakeaws.ASGConfig{Node: node, Zones: fourZones[:3]})
-			return p
-		},
-		"instant fleets": func(s *setup) virtual.Policy {
-			p := s.instant(keys{"launch_template_version": "$Latest"})
-			s.aws.PublishVersion(awsRegion, "client", node)
-			return p
-		},
-	} {
+	for name, add := range kindsOfPool {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *setup) {
-				s.run(cooling(add(s), time.Second))
+				policy, _ := add(s, node)
+				s.run(cooling(policy, time.Second))
 				s.demand.set(6)
 				s.settles(6, 2*time.Minute)
 				story(s)
@@ -108,6 +117,30 @@ func TestANamedMachineThatIsCutOffBeforeItsTurnIsKept(t *testing.T) {
 			s.wait(2 * time.Minute)
 			s.command("resume", class)
 		},
+		"it was down, and came back between two readings": func(s *setup, id string) {
+			s.nomad.Partition(id)
+			s.wait(2 * time.Minute)
+			s.command("pause", class)
+			s.command("replace", class, id)
+			s.nomad.SetStatus(id, "ready")
+			s.nomad.SetStatus(id, "down")
+			s.command("resume", class)
+		},
+		"the command waited for a target": func(s *setup, id string) {
+			s.Crash()
+			s.send(ledger.Command{Verb: ledger.VerbReplace, Nodes: []string{id}})
+			s.nomad.Partition(id)
+			s.wait(5 * time.Minute)
+			s.Restart()
+		},
+		"the group's record is lost, and the command with it is new again": func(s *setup, id string) {
+			s.command("replace", class, id)
+			s.nomad.Partition(id)
+			s.wait(5 * time.Minute)
+			s.Crash()
+			require.NoError(s, os.RemoveAll(filepath.Join(s.Block()["state_dir"], "groups")))
+			s.Restart()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(s *setup) {
@@ -139,5 +172,33 @@ func TestCancellingItsDrainTakesAReplaceBack(t *testing.T) {
 		launched := s.launches()
 		s.wait(2 * time.Hour)
 		assert.Zero(s, *launched)
+	})
+}
+
+func TestReplaceEndsADeadMachineWhenItIsNamedAgain(t *testing.T) {
+	for _, joinTimeout := range []string{"1h", "off"} {
+		t.Run(joinTimeout, func(t *testing.T) {
+			play(t, func(s *setup) {
+				s.addMIG(fakegce.MIGConfig{Size: 3, Node: withoutWork})
+				s.run(zonal(keys{"node_join_timeout": joinTimeout}))
+				named := s.nomad.Nodes()[0]
+				s.command("replace", class, named.MachineID)
+				s.nomad.StopClient(named.ID)
+				s.wait(5 * time.Minute)
+				require.True(s, s.alive(named))
+				assert.Contains(s, s.command("replace", class, named.MachineID), "without a drain")
+				s.within(time.Minute, "it has gone", func() bool { return !s.alive(named) })
+			})
+		})
+	}
+}
+
+func TestReplaceRefusesAMachineWhoseNodeThePolicyDoesNotCover(t *testing.T) {
+	play(t, func(s *setup) {
+		s.addMIG(fakegce.MIGConfig{Size: 1, Node: cloudtest.NodeConfig{Class: "other"}})
+		s.run(zonal(nil))
+		code, output := s.try("replace", class, s.nomad.Nodes()[0].Name)
+		assert.Equal(s, 1, code)
+		assert.Contains(s, output, "is not in the policy's node_class")
 	})
 }

@@ -79,3 +79,37 @@ func TestRetryLetsMachinesGoThatLookedPartitioned(t *testing.T) {
 		})
 	}
 }
+
+func TestARetryThatIsNotMeantForAPartitionLeavesItAlone(t *testing.T) {
+	for name, story := range map[string]func(s *setup, cutOff func()){
+		"it is for the quota that making up for them ran into": func(s *setup, cutOff func()) {
+			s.quota(4)
+			cutOff()
+			s.wait(15 * time.Minute)
+			s.quota(-1)
+			assert.Contains(s, s.command("retry", class), "machines that look partitioned are kept")
+		},
+		"it was sent before, and waited for a target": func(s *setup, cutOff func()) {
+			s.Crash()
+			s.send(ledger.Command{Verb: ledger.VerbRetry})
+			cutOff()
+			s.wait(time.Minute)
+			s.Restart()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *setup) {
+				s.addMIG(fakegce.MIGConfig{Size: 4})
+				s.run(zonal(endingDeadNodes))
+				nodes := s.nomad.Nodes()[1:]
+				story(s, func() {
+					for _, n := range nodes {
+						s.nomad.Partition(n.ID)
+					}
+				})
+				s.wait(20 * time.Minute)
+				assert.Equal(s, 3, s.standing("looks_partitioned").Count)
+			})
+		})
+	}
+}

@@ -34,7 +34,7 @@ func byCondition(g group, states []conditionState) (d diagnosis, found bool) {
 	return d, false
 }
 
-const bootAdvice = "read their boot logs, and check their route to the servers and their node_class; replace ends them"
+const bootAdvice = "read their boot logs, and check their route to the servers and their node_class; replace ends those that have no node"
 
 // advice says what to do next about each kind of condition that calls for anything.
 var advice = map[string]string{

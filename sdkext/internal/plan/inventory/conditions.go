@@ -1,11 +1,21 @@
 package inventory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
+
+// OutsidePolicy says why a machine that JoinedElsewhere is of no use.
+const OutsidePolicy = "its node is not in the policy's node_class, datacenter or node_pool"
+
+// JoinedElsewhere reports whether the machine's node is ready, and none of the policy's.
+func (m *Member) JoinedElsewhere() bool {
+	n := m.node.latest
+	return m.Node == nil && n != nil && n.Ready && !n.InPool
+}
 
 // NotJoining names the machines that count, and whose nodes will not come by
 // themselves. Where others of the group have joined, most leave the count instead.
@@ -15,10 +25,10 @@ func NotJoining(now time.Time, v *Inventory) []event.Condition {
 	}
 	var causes event.Causes
 	for m := range v.Members {
-		switch n := m.node.latest; {
+		switch {
 		case m.Node != nil || m.Standing() != Running || m.State != provider.Running:
-		case n != nil && n.Ready && !n.InPool:
-			causes.Add("its node is not in the policy's node_class, datacenter or node_pool", m.ID)
+		case m.JoinedElsewhere():
+			causes.Add(OutsidePolicy, m.ID)
 		case m.Joined || m.MayYetJoin(now):
 		case v.Nomad.Unidentified > 0:
 			causes.Add("no node names it, and some nodes name no machine at all", m.ID)
@@ -57,6 +67,10 @@ func OnFallback(v *Inventory) (conditions []event.Condition) {
 // hasRoomAtBest reports whether the pool's limits would let it grow. One that is
 // full by design is meant to overflow.
 func hasRoomAtBest(p *Pool) bool {
-	t := p.Tally()
-	return t.Running < p.Max && (p.Seen.Max == nil || t.Running < *p.Seen.Max)
+	lightest := 0
+	for _, m := range p.Members {
+		lightest = min(m.Weight, cmp.Or(lightest, m.Weight))
+	}
+	size := p.Tally().Count() + max(1, lightest)
+	return size <= p.Max && (p.Seen.Max == nil || size <= *p.Seen.Max)
 }

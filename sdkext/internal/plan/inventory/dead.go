@@ -116,12 +116,13 @@ func (d *Dead) Expired(now time.Time, p *Pool) (members []*Member) {
 	return members
 }
 
-// TakeForDead lets the timeout apply to the machines that look partitioned, and counts them.
-func (d *Dead) TakeForDead(now time.Time) (machines int) {
-	for m := range d.since {
-		if d.partitioned[m.MachineID] && d.Timeout > 0 {
+// TakeForDead lets the timeout apply to the machines that look partitioned and
+// were down when an operator said so, and counts them.
+func (d *Dead) TakeForDead(saidAt time.Time) (machines int) {
+	for m, since := range d.since {
+		if d.partitioned[m.MachineID] && d.Timeout > 0 && !since.After(saidAt) {
 			delete(d.partitioned, m.MachineID)
-			machines, d.judgedAt = machines+1, now
+			machines, d.judgedAt = machines+1, Latest(d.judgedAt, saidAt)
 		}
 	}
 	return machines

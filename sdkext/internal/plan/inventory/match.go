@@ -38,6 +38,7 @@ func (v *Inventory) MatchNodes(now time.Time) {
 			}
 		}
 		m.match(nodes)
+		m.node.followQuiet(now)
 		booting := m.node.booting(now, v)
 		if m.Joined && !booting && m.expected && m.Ours {
 			v.LastBoot = Boot{At: now, Took: now.Sub(m.AskedAt)}

@@ -67,6 +67,8 @@ const (
 	Drain
 	// Terminate is for one that has no node to drain.
 	Terminate
+	// Wait is for one that has none, and may have had one since it was named.
+	Wait
 )
 
 // Named is the machines that an operator has asked to have replaced.
@@ -75,19 +77,29 @@ type Named struct {
 }
 
 type naming struct {
-	// down is set if its node has been so ever since it was named. One that goes
-	// down later may only be cut off, and nobody has chosen to lose its work.
-	down    bool
-	drained bool
+	// at is when the operator named the machine, and lifeless is set if it was so
+	// then. One that goes down later may only be cut off, and nobody has chosen to
+	// lose its work.
+	at       time.Time
+	lifeless bool
+	drained  bool
 }
 
-// Add notes a machine, and says how it will leave.
-func (n *Named) Add(now time.Time, m *Member) Retirement {
+// lifeless reports whether the machine has no node to drain, and none is expected.
+func (m *Member) lifeless(now time.Time) bool {
+	neverJoined := m.Ran && !m.Joined && !m.Claimed && !m.MayYetJoin(now)
+	return !m.node.live && !m.Followed && (m.Unusable == NodeDown || m.State == provider.Stopped || neverJoined)
+}
+
+// Add notes a machine that was named at the given time, and says how it will leave.
+func (n *Named) Add(now, at time.Time, m *Member) Retirement {
 	n.Restore([]string{m.MachineID})
-	n.byMachine[m.MachineID].down = m.Unusable == NodeDown || m.State == provider.Stopped
+	*n.byMachine[m.MachineID] = naming{at: at, lifeless: m.lifeless(now)}
 	switch {
 	case n.Undrainable(now, m):
 		return Terminate
+	case m.lifeless(now):
+		return Wait
 	case m.Unusable == Cordoned:
 		return Drain
 	default:
@@ -104,10 +116,11 @@ func (n *Named) Any() bool { return len(n.byMachine) > 0 }
 // Undrainable reports whether the machine is to be ended without a drain.
 func (n *Named) Undrainable(now time.Time, m *Member) bool {
 	named := n.byMachine[m.MachineID]
-	if named == nil || m.node.live || m.Followed || m.WhyProtected() != "" {
+	if named == nil || !m.lifeless(now) || m.WhyProtected() != "" || m.Joined && !named.lifeless {
 		return false
 	}
-	return named.down || m.Ran && !m.Joined && !m.Claimed && !m.MayYetJoin(now)
+	// While Nomad could not be read, its node may have been back.
+	return !Latest(m.node.quietSince, m.Pool.inventory.Nomad.ReadableSince).After(named.at)
 }
 
 // Follow forgets the machines that have gone, and those whose drain was given up.
@@ -126,21 +139,21 @@ func (n *Named) Follow(v *Inventory) {
 			delete(n.byMachine, m.MachineID)
 		}
 		present[m.MachineID] = true
-		named.down, named.drained = named.down && !m.node.live, m.Draining
+		named.drained = m.Draining
 	}
 	if !slices.ContainsFunc(v.Pools, func(p *Pool) bool { return !p.Readable() }) {
 		maps.DeleteFunc(n.byMachine, func(id string, _ *naming) bool { return !present[id] })
 	}
 }
 
-// Conditions names the machines whose nodes went down before their turn came.
-func (n *Named) Conditions(v *Inventory) []event.Condition {
+// Conditions names the machines that have lost their nodes before their turn came.
+func (n *Named) Conditions(now time.Time, v *Inventory) []event.Condition {
 	if !n.Any() {
 		return nil
 	}
 	var machines []string
 	for m := range v.Members {
-		if named := n.byMachine[m.MachineID]; named != nil && !named.down && m.Unusable == NodeDown && m.Standing() == Uncounted {
+		if n.Has(m) && m.Standing() != Gone && m.lifeless(now) && !n.Undrainable(now, m) {
 			machines = append(machines, m.ID)
 		}
 	}
@@ -149,7 +162,7 @@ func (n *Named) Conditions(v *Inventory) []event.Condition {
 	}
 	return []event.Condition{{
 		Kind: "replace_waits", Machines: machines,
-		Message: "these machines were to be replaced, and their nodes are down and cannot be drained",
+		Message: "these machines were to be replaced, and have no live node to drain",
 	}}
 }
 

@@ -39,6 +39,10 @@ type nodeHistory struct {
 	downSince      time.Time
 	// down is the newest of its nodes that are down, and latest the newest of all, or nil.
 	down, latest *Node
+	// quietSince is since when it has been seen with no live node and no change of
+	// the one that is down, whose version is downVersion.
+	quietSince  time.Time
+	downVersion uint64
 	// startedAt is when the machine was last seen to start, until a node of it is live.
 	startedAt time.Time
 	// replaced is set if it became unusable while the cloud had launched a
@@ -50,6 +54,20 @@ type nodeHistory struct {
 // a warm pool, or one that was stopped, has a dead node until its client is back.
 func (h nodeHistory) booting(now time.Time, v *Inventory) bool {
 	return !h.startedAt.IsZero() && !v.Overdue(now, h.startedAt)
+}
+
+// followQuiet comes after nodes are matched. A node that has changed may have
+// been back between two readings.
+func (h *nodeHistory) followQuiet(now time.Time) {
+	changed := h.down != nil && h.downVersion != 0 && h.down.Version != h.downVersion
+	if h.live {
+		h.quietSince = time.Time{}
+	} else if changed || h.quietSince.IsZero() {
+		h.quietSince = now
+	}
+	if h.down != nil {
+		h.downVersion = h.down.Version
+	}
 }
 
 // Usability keeps track of the machines that can take no work.

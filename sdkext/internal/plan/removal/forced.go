@@ -33,6 +33,11 @@ func DrainDoomed(now time.Time, rs *Removals) {
 	}
 }
 
+// Urgent reports whether such a drain has yet to begin.
+func Urgent(rs *Removals) bool {
+	return slices.ContainsFunc(rs.list, func(r *removal) bool { return r.forced() && r.state == chosen })
+}
+
 // Postponed lists the pool's machines that the cloud should go on waiting for.
 // One that cannot be drained is left to the cloud's own timeout.
 func Postponed(now time.Time, p *inventory.Pool) (memberIDs []string) {
