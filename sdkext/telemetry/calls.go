@@ -60,6 +60,9 @@ func (t *measuredTransport) RoundTrip(request *http.Request) (*http.Response, er
 	r.update(func() {
 		call := timing{callKey{t.service, outcomeOf(request.Context(), response, err)}, time.Since(began)}
 		r.calls[call.callKey]++
+		if request.URL.Query().Has("index") {
+			return // A blocking query's time is that until something changes.
+		}
 		r.latency.WithLabelValues(r.driver, call.service, call.outcome).Observe(call.took.Seconds())
 		for _, queue := range r.timings {
 			select {

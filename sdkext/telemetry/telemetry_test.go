@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"runtime"
 	"slices"
 	"strings"
@@ -172,9 +173,18 @@ func (a answer) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func call(r *Recorder, service string, a answer) {
-	if response, err := r.Measure(service, a).RoundTrip(&http.Request{}); err == nil {
+	if response, err := r.Measure(service, a).RoundTrip(&http.Request{URL: &url.URL{}}); err == nil {
 		_ = response.Body.Close()
 	}
+}
+
+func TestABlockingQueryIsCountedAndNotTimed(t *testing.T) {
+	r := recording()
+	response, err := r.Measure("nomad", answer{status: 200}).RoundTrip(&http.Request{URL: &url.URL{RawQuery: "index=7"}})
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.EqualValues(t, 1, values(r)["api_calls_total nomad ok"])
+	assert.False(t, r.latency.DeleteLabelValues(r.driver, "nomad", outcomeOK), "it has no series")
 }
 
 func TestCallsAreCountedByServiceAndOutcome(t *testing.T) {
