@@ -17,14 +17,8 @@ type Boot struct {
 
 // MatchNodes ties each member to its node.
 func (v *Inventory) MatchNodes(now time.Time) {
-	all := v.Nomad.Nodes
-	byMachine, byMember := make(map[string][]*Node, len(all)), make(map[string][]*Node, len(all))
-	for i := range all {
-		n := &all[i]
-		byMachine[n.MachineID] = append(byMachine[n.MachineID], n)
-		byMember[n.MemberID] = append(byMember[n.MemberID], n)
-	}
-	delete(byMachine, "")
+	byMachine := groupNodes(v.Nomad.Nodes, func(n *Node) string { return n.MachineID })
+	byMember := groupNodes(v.Nomad.Nodes, func(n *Node) string { return n.MemberID })
 
 	for m := range v.Members {
 		nodes := slices.Clip(byMachine[m.MachineID])
@@ -48,6 +42,23 @@ func (v *Inventory) MatchNodes(now time.Time) {
 	}
 	v.LeftBehind.follow(now, v)
 	v.estimateUnreadPool()
+}
+
+// groupNodes leaves out those with no key. Nearly every group is of one node, so
+// they share one array and take no allocation each.
+func groupNodes(nodes []Node, keyOf func(*Node) string) map[string][]*Node {
+	groups, each := make(map[string][]*Node, len(nodes)), make([]*Node, len(nodes))
+	for i := range nodes {
+		each[i] = &nodes[i]
+		switch key := keyOf(each[i]); {
+		case key == "":
+		case groups[key] == nil:
+			groups[key] = each[i : i+1 : i+1]
+		default:
+			groups[key] = append(groups[key], each[i])
+		}
+	}
+	return groups
 }
 
 func (m *Member) match(nodes []*Node) {
