@@ -28,7 +28,7 @@ var Keys = []string{
 // Concurrency is how many calls are made at a time. Nomad allows a client 100 connections.
 const Concurrency = 16
 
-// callTimeout also bounds the agent's node selectors, which take no context.
+// callTimeout bounds a call whose context has no deadline.
 const callTimeout = 30 * time.Second
 
 // New returns a client. wrap, if not nil, is put around its transport.
@@ -55,6 +55,7 @@ func New(block map[string]string, wrap func(http.RoundTripper) http.RoundTripper
 	if wrap != nil {
 		config.HttpClient.Transport = wrap(transport)
 	}
+	config.HttpClient.Transport = headerKeeper{config.HttpClient.Transport}
 
 	client, err := api.NewClient(config)
 	if err != nil {

@@ -83,6 +83,13 @@ func (l *loop) run(ctx context.Context) {
 		if !due {
 			wait = max(time.Second, time.Until(l.evaluations.activeUntil()))
 		}
+		// The agent's call goes first, since it has a deadline.
+		select {
+		case c := <-l.calls:
+			poll = l.guardedPass(ctx, &c)
+			continue
+		default:
+		}
 		select {
 		case <-ctx.Done():
 			return

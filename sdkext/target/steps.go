@@ -91,32 +91,20 @@ func (h host) Do(step plan.Step) {
 	}
 }
 
-// rank asks twice, since the agent's selectors take no context, and in a large
-// cluster outlast the one that they are called under.
 func (h host) rank(step *plan.Rank) error {
 	strategy := h.policy.nodes.Selector
 	if step.Oldest {
 		strategy = sdk.TargetNodeSelectorStrategyOldestCreateIndex
 	}
-	var ranked []string
-	err := h.ask(func(ctx context.Context) (err error) {
-		ranked, err = h.backend.cluster.Rank(ctx, strategy, step.NodeIDs, h.log)
-		return err
-	})
-	if err != nil || len(ranked) == 0 {
-		return err
-	}
 	return h.ask(func(ctx context.Context) (err error) {
-		if step.Idle, err = h.backend.cluster.Idle(ctx, ranked); err == nil {
-			step.Ranked = ranked
-		}
+		step.Ranked, step.Idle, err = h.backend.cluster.Rank(ctx, strategy, step.NodeIDs)
 		return err
 	})
 }
 
 func (h host) doNodeTasks(step *plan.NodeTasks) {
 	err := h.write(func(ctx context.Context) error {
-		h.backend.cluster.Do(ctx, step.Tasks)
+		h.backend.cluster.Do(ctx, step.Tasks).Start(h.ctx, h.wake)
 		return nil
 	})
 	for _, task := range step.Tasks {

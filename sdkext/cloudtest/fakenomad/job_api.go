@@ -123,6 +123,7 @@ func (s *Nomad) listAllocations(r *cloudtest.Request) cloudtest.Response {
 		key: func(a *alloc) (string, string) { return a.job.Namespace, a.id },
 		fields: map[string]func(*alloc) string{
 			"JobID": func(a *alloc) string { return a.job.ID }, "ClientStatus": func(a *alloc) string { return a.client },
+			"NodeID": func(a *alloc) string { return a.node.id },
 		},
 		stub: func(a *alloc) any { return a.stub(r.Query.Get("resources") == "true") },
 	})

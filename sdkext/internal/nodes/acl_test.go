@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,12 +12,18 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/removal"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 )
 
 func clusterOf(t *testing.T, config *api.Config) *Cluster {
 	t.Helper()
-	client, err := api.NewClient(config)
+	client, err := nomadapi.New(map[string]string{"nomad_address": config.Address, "nomad_token": config.SecretID}, func(network http.RoundTripper) http.RoundTripper {
+		if config.HttpClient != nil {
+			return config.HttpClient.Transport
+		}
+		return network
+	})
 	require.NoError(t, err)
 	return NewCluster(client, func(attributes map[string]string) provider.Identity {
 		return provider.Identity{MachineID: attributes["unique.platform.gce.id"]}
@@ -82,7 +87,7 @@ func TestNodeIsEmptyOnlyIfTheTokenWouldSeeItsWork(t *testing.T) {
 			config.HttpClient = &http.Client{Transport: c.refusing}
 			cluster, policy := clusterOf(t, config), policyOf(t, "empty")
 
-			ranked, err := cluster.Rank(t.Context(), policy.Selector, []string{id}, hclog.NewNullLogger())
+			ranked, _, err := cluster.Rank(t.Context(), policy.Selector, []string{id})
 			inspected := do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: id})
 			if c.want == "" {
 				assert.NoError(t, err)

@@ -1,5 +1,5 @@
 // Package nodes is a target's view of Nomad: it lists and identifies nodes,
-// ranks them with the agent's selectors, and drains them.
+// ranks them as the agent's selectors do, and drains them.
 package nodes
 
 import (
@@ -20,6 +20,7 @@ type Cluster struct {
 	client   *api.Client
 	listings *listings
 	details  *details
+	watches  *watches
 	hostname string
 
 	mu sync.Mutex
@@ -33,6 +34,7 @@ func NewCluster(client *api.Client, identify func(map[string]string) provider.Id
 	return &Cluster{
 		client: client, listings: &listings{client: client, turn: semaphore.NewWeighted(1)},
 		details: &details{identify: identify, turn: semaphore.NewWeighted(1), byID: map[string]*detail{}},
+		watches: &watches{nodeIDs: map[string]bool{}},
 		allocID: os.Getenv("NOMAD_ALLOC_ID"), hostname: hostname,
 	}
 }
@@ -113,7 +115,7 @@ func nodeOf(stub *api.NodeListStub, d *detail, policy *Policy) inventory.Node {
 		Disconnected: stub.Status == api.NodeStatusDisconnected,
 		Eligible:     stub.SchedulingEligibility == api.NodeSchedulingEligible,
 		Cordoned:     d.cordoned, Draining: stub.Drain, DrainDeadline: d.drainDeadline,
-		Keep: d.keep, Drivers: d.drivers, Registered: d.registered,
+		Keep: d.keep, Drivers: d.drivers, Registered: d.registered, Stops: d.stops,
 	}
 	if drain := stub.LastDrain; drain != nil && !d.markVoid {
 		n.Mark, n.SelfDrained, n.DrainStarted = markOf(drain), selfDrained(drain), drain.StartedAt

@@ -44,8 +44,18 @@ type detail struct {
 	markVoid      bool
 	cordoned      bool
 	drainDeadline time.Duration
+	draining      bool
 	drivers       []string
 	registered    time.Time
+	// What the node has for work, apart from what it reserves.
+	allocatableCPU, allocatableMemoryMB int64
+	// stops counts the times that a watch has seen its last task stop.
+	stops int
+}
+
+// successor has what outlasts a change of the node.
+func (d *detail) successor(version uint64) *detail {
+	return &detail{id: d.id, version: version, registered: d.registered, identity: d.identity, stops: d.stops}
 }
 
 // machineAttribute matches the attribute in which any of Nomad's cloud
@@ -75,10 +85,7 @@ func (ds *details) of(ctx context.Context, client *api.Client, stubs, all []*api
 	var unknown []*detail
 	for i, stub := range stubs {
 		if found[i] = ds.byID[stub.ID]; found[i] == nil || found[i].version != stub.ModifyIndex {
-			found[i] = &detail{id: stub.ID, version: stub.ModifyIndex}
-			if old := ds.byID[stub.ID]; old != nil {
-				found[i].registered, found[i].identity = old.registered, old.identity
-			}
+			found[i] = cmp.Or(found[i], &detail{id: stub.ID}).successor(stub.ModifyIndex)
 			unknown = append(unknown, found[i])
 		}
 	}
@@ -95,12 +102,18 @@ func (ds *details) of(ctx context.Context, client *api.Client, stubs, all []*api
 
 func (ds *details) read(ctx context.Context, client *api.Client, d *detail) error {
 	node, _, err := client.Nodes().Info(d.id, new(api.QueryOptions).WithContext(ctx))
-	formerIdentity := d.identity
-	if d.identity = (provider.Identity{}); nomadapi.StatusCode(err) == http.StatusNotFound {
+	if nomadapi.StatusCode(err) == http.StatusNotFound {
+		d.identity = provider.Identity{}
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading node %s: %w", d.id, err)
 	}
+	ds.fill(d, node)
+	return nil
+}
+
+func (ds *details) fill(d *detail, node *api.Node) {
+	formerIdentity := d.identity
 	d.identity = ds.identify(node.Attributes)
 	d.elsewhere = d.identity == provider.Identity{} && namesAMachine(node.Attributes)
 	// Nomad keeps only a node's last ten events, so the oldest that we have seen stands.
@@ -114,10 +127,31 @@ func (ds *details) read(ctx context.Context, client *api.Client, d *detail) erro
 	}
 	d.markVoid, d.cordoned = cordonedSinceDrain(node), everCordoned(node)
 	d.keep, _ = strconv.ParseBool(strings.ToLower(node.Meta[keepMeta]))
-	if node.DrainStrategy != nil && node.DrainStrategy.Deadline != endless {
+	if d.draining = node.DrainStrategy != nil; d.draining && node.DrainStrategy.Deadline != endless {
 		d.drainDeadline = node.DrainStrategy.Deadline
 	}
-	return nil
+	if has := node.NodeResources; has != nil {
+		reserved := valueOr(node.ReservedResources, api.NodeReservedResources{})
+		d.allocatableCPU = has.Cpu.CpuShares - int64(reserved.Cpu.CpuShares)
+		d.allocatableMemoryMB = has.Memory.MemoryMB - int64(reserved.Memory.MemoryMB)
+	}
+}
+
+// known gives nil for a node that has not been read.
+func (ds *details) known(ctx context.Context, id string) (d *detail) {
+	ds.change(ctx, id, func(old *detail) *detail { d = old; return old })
+	return d
+}
+
+// change replaces the detail of a node that has been read.
+func (ds *details) change(ctx context.Context, id string, next func(old *detail) *detail) {
+	if ds.turn.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer ds.turn.Release(1)
+	if old := ds.byID[id]; old != nil {
+		ds.byID[id] = next(old)
+	}
 }
 
 // registeredAt is the present for a node that has moved to another machine.

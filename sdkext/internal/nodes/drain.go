@@ -15,15 +15,21 @@ import (
 // nothing, and only a deadline, counted from each submission, always does.
 const endless = 100 * 365 * 24 * time.Hour
 
-// Do does the tasks at the same time, and fills in their results.
-func (c *Cluster) Do(ctx context.Context, tasks []*removal.Task) {
-	errs := guard.Each(tasks, nomadapi.Concurrency, func(task *removal.Task) (err error) {
+// Do does the tasks at the same time, and fills in their results. It gives a watch,
+// yet to be started, of what they leave to wait for.
+func (c *Cluster) Do(ctx context.Context, tasks []*removal.Task) *Watch {
+	drainIndexes := make(map[*removal.Task]*uint64, len(tasks))
+	for _, task := range tasks {
+		drainIndexes[task] = new(uint64)
+	}
+	left := c.inspectTogether(ctx, tasks)
+	errs := guard.Each(left, nomadapi.Concurrency, func(task *removal.Task) (err error) {
 		switch task.Action {
 		case removal.Inspect:
 			task.Work, err = c.work(ctx, task.NodeID)
 		case removal.Drain:
 			spec := &api.DrainSpec{Deadline: task.Deadline, IgnoreSystemJobs: task.Mark.Terms.IgnoreSystemJobs}
-			err = c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: spec, Meta: metaOf(task.Mark, intentRemove)})
+			*drainIndexes[task], err = c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: spec, Meta: metaOf(task.Mark, intentRemove)})
 		case removal.Resubmit, removal.LiftDeadline, removal.Pause:
 			err = c.changeDrain(ctx, task)
 		case removal.Release:
@@ -34,10 +40,15 @@ func (c *Cluster) Do(ctx context.Context, tasks []*removal.Task) {
 		}
 		return err
 	})
-	for i, task := range tasks {
+	for i, task := range left {
 		task.Err = errs[i]
 	}
 	c.completeInspections(ctx, tasks)
+	watch := &Watch{cluster: c}
+	for _, task := range tasks {
+		watch.follow(task, *drainIndexes[task])
+	}
+	return watch
 }
 
 // changeDrain leaves alone a drain that has ended or is no longer ours.
@@ -62,7 +73,8 @@ func (c *Cluster) changeDrain(ctx context.Context, task *removal.Task) error {
 	case options.DrainSpec.Deadline == 0:
 		options.DrainSpec.Deadline = endless
 	}
-	return c.updateDrain(ctx, task.NodeID, options)
+	_, err = c.updateDrain(ctx, task.NodeID, options)
+	return err
 }
 
 // release first overwrites the intent, which Nomad allows only on a running
@@ -70,14 +82,19 @@ func (c *Cluster) changeDrain(ctx context.Context, task *removal.Task) error {
 // finished drain.
 func (c *Cluster) release(ctx context.Context, task *removal.Task) error {
 	meta := metaOf(task.Mark, intentKeep)
-	if err := c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: &api.DrainSpec{IgnoreSystemJobs: true}, Meta: meta}); err != nil {
+	if _, err := c.updateDrain(ctx, task.NodeID, &api.DrainOptions{DrainSpec: &api.DrainSpec{IgnoreSystemJobs: true}, Meta: meta}); err != nil {
 		return err
 	}
-	return c.updateDrain(ctx, task.NodeID, &api.DrainOptions{MarkEligible: task.Mark.WasEligible, Meta: meta})
+	_, err := c.updateDrain(ctx, task.NodeID, &api.DrainOptions{MarkEligible: task.Mark.WasEligible, Meta: meta})
+	return err
 }
 
-func (c *Cluster) updateDrain(ctx context.Context, nodeID string, options *api.DrainOptions) error {
+// updateDrain gives the node's index after the change.
+func (c *Cluster) updateDrain(ctx context.Context, nodeID string, options *api.DrainOptions) (uint64, error) {
 	defer c.listings.outdate()
-	_, err := c.client.Nodes().UpdateDrainOpts(nodeID, options, new(api.WriteOptions).WithContext(ctx))
-	return err
+	reply, err := c.client.Nodes().UpdateDrainOpts(nodeID, options, new(api.WriteOptions).WithContext(ctx))
+	if err != nil {
+		return 0, err
+	}
+	return reply.NodeModifyIndex, nil
 }

@@ -4,10 +4,11 @@ package nodes
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,6 +57,45 @@ func TestIntegrationNodesWithoutACLs(t *testing.T) {
 	assert.True(t, proved)
 }
 
+// The list of allocations gives resources by task, where the agent's selector reads their sum.
+func TestIntegrationListsAgreeWithEachNodesOwnCall(t *testing.T) {
+	t.Setenv("NOMAD_ALLOC_ID", "")
+	nomad, clients := testbed.StartNomadWithFakeNodes(t)
+	clients.RunAllocations()
+	random := rand.New(rand.NewPCG(1, 0))
+	var ids []string
+	for i := range 20 {
+		node := testbed.NewNode(fmt.Sprint("worker-", i), "batch")
+		node.ReservedResources.Cpu.CpuShares, node.ReservedResources.Memory.MemoryMB = random.Uint64N(2000), random.Uint64N(4000)
+		require.NoError(t, clients.Add(node))
+		if ids = append(ids, node.ID); i%5 == 0 {
+			continue
+		}
+		group := api.NewTaskGroup("main", 1)
+		for j := range 1 + random.IntN(3) {
+			task := api.NewTask(fmt.Sprint("task-", j), "docker").Require(&api.Resources{CPU: new(50 + random.IntN(500)), MemoryMB: new(50 + random.IntN(1000))})
+			group.AddTask(task)
+		}
+		job := &api.Job{ID: &node.Name, Type: new([]string{"service", "batch", "system"}[i%3]), TaskGroups: []*api.TaskGroup{group}}
+		_, _, err := nomad.Admin.Jobs().Register(job.Constrain(api.NewConstraint("${node.unique.id}", "=", node.ID)), nil)
+		require.NoError(t, err)
+		nomad.AwaitRunning(t, node.Name, 1)
+	}
+	cluster := clusterOf(t, &api.Config{Address: nomad.Address, SecretID: nomad.Token(t, testbed.DocumentedPolicy(t))})
+	assertRanksAsStock(t, cluster, ids[1:])
+
+	earlier := inspectEach(t, cluster, ids)
+	require.NoError(t, clients.Finish("worker-1"))
+	var together []*removal.Task
+	for _, task := range earlier {
+		together = append(together, &removal.Task{NodeID: task.NodeID, Earlier: &task.Work})
+	}
+	assert.Empty(t, cluster.inspectTogether(t.Context(), together), "the list serves for all")
+	for i, alone := range inspectEach(t, cluster, ids) {
+		assert.Equal(t, alone.Work, together[i].Work)
+	}
+}
+
 func (n busyNode) cluster(t *testing.T, rules string) *Cluster {
 	return clusterOf(t, &api.Config{Address: n.nomad.Address, SecretID: n.nomad.Token(t, rules)})
 }
@@ -98,7 +138,7 @@ func (n busyNode) hiddenWork(t *testing.T) {
 			require.Empty(t, allocs)
 
 			want := `lacks read-job in namespace "` + c.blamed + `"`
-			ranked, err := cluster.Rank(t.Context(), policy.Selector, []string{n.id}, hclog.NewNullLogger())
+			ranked, _, err := cluster.Rank(t.Context(), policy.Selector, []string{n.id})
 			assert.ErrorContains(t, err, want)
 			assert.Empty(t, ranked)
 			assert.ErrorContains(t, do(t, cluster, removal.Task{Action: removal.Inspect, NodeID: n.id}).Err, want)
@@ -108,14 +148,11 @@ func (n busyNode) hiddenWork(t *testing.T) {
 
 func (n busyNode) visibleWork(t *testing.T) {
 	rank := func(selector string) []string {
-		ranked, err := n.cluster(t, testbed.DocumentedPolicy(t)).Rank(t.Context(), policyOf(t, selector).Selector, []string{n.id}, hclog.NewNullLogger())
+		ranked, _, err := n.cluster(t, testbed.DocumentedPolicy(t)).Rank(t.Context(), policyOf(t, selector).Selector, []string{n.id})
 		require.NoError(t, err)
 		return ranked
 	}
 	assert.Empty(t, rank("empty"))
-	idle, err := n.cluster(t, testbed.DocumentedPolicy(t)).Idle(t.Context(), []string{n.id, "another"})
-	require.NoError(t, err)
-	assert.Equal(t, []string{"another"}, idle)
 	assert.Equal(t, []string{n.id}, rank("least_busy"))
 	t.Setenv("NOMAD_ALLOC_ID", n.allocID)
 	assert.Empty(t, rank("least_busy"), "the agent's own node")

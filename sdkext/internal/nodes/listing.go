@@ -1,13 +1,17 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
 const (
@@ -16,12 +20,17 @@ const (
 	// shareFor is how long one group's list serves the others. Any update of an
 	// allocation moves the index, so in a busy cluster each would fetch its own.
 	shareFor = time.Second
+	// busyAfter is how many moves in a row show that asking for the index first is a wasted call.
+	busyAfter = 2
 )
 
 // listing is every node as of one index. Groups share the stubs, so they are never changed.
 type listing struct {
 	index uint64
+	// stubs has the newest node first.
 	stubs []*api.NodeListStub
+	// moves counts the lists in a row that each had a new index.
+	moves int
 	// askedAt is when Nomad was last asked about it, and writes how many of ours
 	// had been made by then.
 	askedAt time.Time
@@ -63,28 +72,47 @@ func (l *listings) get(ctx context.Context, reader *Policy) ([]*api.NodeListStub
 	return l.shared.stubs, nil
 }
 
+// latest gives the last list, however old.
+func (l *listings) latest(ctx context.Context) ([]*api.NodeListStub, error) {
+	if last := l.last.Load(); last != nil {
+		return last.stubs, nil
+	}
+	return l.get(ctx, nil)
+}
+
+// listedNode skips the drivers, which are most of a node's size and of no use here.
+type listedNode struct {
+	api.NodeListStub
+	Drivers struct{}
+}
+
 // fetch always asks Nomad. A large cluster's list is megabytes, and its index
 // alone tells whether the last one still holds.
 func (l *listings) fetch(ctx context.Context) (*listing, error) {
-	fetched := &listing{askedAt: time.Now(), writes: l.writes.Load()}
-	if last := l.last.Load(); last != nil {
-		_, meta, err := l.client.Nodes().List((&api.QueryOptions{Prefix: unlikelyPrefix}).WithContext(ctx))
+	fetched, last := &listing{askedAt: time.Now(), writes: l.writes.Load()}, l.last.Load()
+	if last != nil && last.moves < busyAfter {
+		page, err := nomadapi.List[struct{}](ctx, l.client, "/v1/nodes", &api.QueryOptions{Prefix: unlikelyPrefix})
 		if err != nil {
 			return nil, fmt.Errorf("listing nodes: %w", err)
 		}
-		if meta.LastIndex == last.index {
+		if page.Index == last.index {
 			fetched.index, fetched.stubs = last.index, last.stubs
+			l.last.CompareAndSwap(last, fetched)
 			return fetched, nil
 		}
 	}
-	stubs, meta, err := l.client.Nodes().List(new(api.QueryOptions).WithContext(ctx))
+	page, err := nomadapi.List[*listedNode](ctx, l.client, "/v1/nodes", &api.QueryOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
-	for _, stub := range stubs {
-		stub.Drivers = nil // They are most of a node's size, and of no use here.
+	fetched.index, fetched.stubs = page.Index, make([]*api.NodeListStub, len(page.Items))
+	for i, node := range page.Items {
+		fetched.stubs[i] = &node.NodeListStub
 	}
-	fetched.index, fetched.stubs = meta.LastIndex, stubs
+	slices.SortFunc(fetched.stubs, func(a, b *api.NodeListStub) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
+	if last != nil && last.index != page.Index {
+		fetched.moves = last.moves + 1
+	}
 	l.last.Store(fetched)
 	return fetched, nil
 }

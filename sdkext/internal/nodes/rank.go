@@ -1,94 +1,113 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
-	"github.com/hashicorp/nomad-autoscaler/sdk/helper/scaleutils/nodeselector"
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/nomadapi"
 )
 
-// Rank orders the candidates by one of the agent's selectors, best victim first, and
-// leaves out those that it does not accept.
-func (c *Cluster) Rank(ctx context.Context, strategy string, candidates []string, log hclog.Logger) ([]string, error) {
-	if _, err := nomadapi.CheckSight(ctx, c.client, nil); err != nil {
-		return nil, err
+// load is what a candidate for a scale-in holds.
+type load struct {
+	*detail
+	// cpu and memoryMB are those of its running allocations.
+	cpu, memoryMB int64
+	// work and system are set if it has an allocation of that kind that is not already stopping.
+	work, system bool
+}
+
+func (l *load) add(a *allocation) {
+	if a.DesiredStatus == api.AllocDesiredStatusRun {
+		l.work, l.system = l.work || a.JobType != api.JobTypeSystem, l.system || a.JobType == api.JobTypeSystem
 	}
+	if a.ClientStatus == api.AllocClientStatusRunning {
+		for _, task := range a.AllocatedResources.Tasks {
+			l.cpu, l.memoryMB = l.cpu+task.CPU.Shares, l.memoryMB+task.Memory.MemoryMB
+		}
+	}
+}
+
+// busy is the measure of the agent's least_busy, with its rounding.
+func (l *load) busy() float64 {
+	percent := func(used, of int64) float64 {
+		if of <= 0 {
+			return 100
+		}
+		return math.Ceil(100 * float64(used) / float64(of))
+	}
+	return math.Ceil((percent(l.cpu, l.allocatableCPU) + percent(l.memoryMB, l.allocatableMemoryMB)) / 2)
+}
+
+// Rank orders the candidates as the agent's selector of that name does, best victim
+// first, and leaves out those that it would not accept. idle are those of them that
+// have no work but system jobs. The agent's selectors make a call for each node,
+// where this reads one list.
+func (c *Cluster) Rank(ctx context.Context, strategy string, candidates []string) (ranked, idle []string, err error) {
+	if _, err := nomadapi.CheckSight(ctx, c.client, nil); err != nil {
+		return nil, nil, err
+	}
+	loads, err := c.loads(ctx, candidates, strategy == sdk.TargetNodeSelectorStrategyLeastBusy)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch strategy {
+	case sdk.TargetNodeSelectorStrategyLeastBusy:
+		slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(a.busy(), b.busy()) })
+	case sdk.TargetNodeSelectorStrategyEmpty:
+		loads = slices.DeleteFunc(loads, func(l *load) bool { return l.work || l.system })
+	case sdk.TargetNodeSelectorStrategyEmptyIgnoreSystemJobs:
+		loads = slices.DeleteFunc(loads, func(l *load) bool { return l.work })
+	case sdk.TargetNodeSelectorStrategyOldestCreateIndex:
+		slices.Reverse(loads)
+	case sdk.TargetNodeSelectorStrategyNewestCreateIndex:
+	default:
+		return nil, nil, fmt.Errorf("there is no node selector %q", strategy)
+	}
+	for _, l := range loads {
+		if ranked = append(ranked, l.id); !l.work {
+			idle = append(idle, l.id)
+		}
+	}
+	return ranked, idle, nil
+}
+
+// loads gives the newest node first, and leaves out the agent's own.
+func (c *Cluster) loads(ctx context.Context, candidates []string, withResources bool) ([]*load, error) {
 	ownNodeID, err := c.ownNode(ctx)
 	if err != nil {
 		return nil, err
 	}
-	query := &api.QueryOptions{Params: map[string]string{"resources": "true"}}
-	stubs, _, err := c.client.Nodes().List(query.WithContext(ctx))
+	all, err := c.listings.latest(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("listing nodes: %w", err)
+		return nil, err
 	}
 	wanted := make(map[string]bool, len(candidates))
 	for _, id := range candidates {
 		wanted[id] = id != ownNodeID
 	}
-	stubs = slices.DeleteFunc(stubs, func(stub *api.NodeListStub) bool { return !wanted[stub.ID] })
-
-	failure := &selectorLog{Logger: log}
-	selector, err := nodeselector.NewSelector(map[string]string{sdk.TargetConfigNodeSelectorStrategy: strategy}, c.client, failure)
-	if err != nil {
+	stubs := slices.DeleteFunc(slices.Clone(all), func(stub *api.NodeListStub) bool { return !wanted[stub.ID] })
+	details, err := c.details.of(ctx, c.client, stubs, all)
+	if err != nil || len(details) == 0 {
 		return nil, err
 	}
-	var ranked []string
-	for _, stub := range selector.Select(stubs, len(stubs)) {
-		ranked = append(ranked, stub.ID)
-	}
-	if failure.first != nil {
-		return nil, failure.first
-	}
-	return ranked, nil
-}
 
-// Idle gives those of the nodes that have no work but system jobs. It takes one
-// call, however many there are.
-func (c *Cluster) Idle(ctx context.Context, nodeIDs []string) ([]string, error) {
-	query := &api.QueryOptions{
-		Namespace: api.AllNamespacesNamespace, Params: map[string]string{"task_states": "false"},
-		Filter: `ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"`,
+	loads, byID := make([]*load, len(details)), make(map[string]*load, len(details))
+	for i, d := range details {
+		loads[i] = &load{detail: d}
+		byID[d.id] = loads[i]
 	}
-	allocs, _, err := c.client.Allocations().List(query.WithContext(ctx))
-	if err != nil {
-		return nil, fmt.Errorf("listing allocations: %w", err)
-	}
-	busy := map[string]bool{}
-	for _, alloc := range allocs {
-		// One that is already stopping would not be evicted.
-		if alloc.JobType != api.JobTypeSystem && alloc.DesiredStatus == api.AllocDesiredStatusRun {
-			busy[alloc.NodeID] = true
+	return loads, c.eachAllocation(ctx, allocationQuery{nodeIDs: candidates, unended: true, withResources: withResources}, func(a *allocation) {
+		if l := byID[a.NodeID]; l != nil {
+			l.add(a)
 		}
-	}
-	return slices.DeleteFunc(slices.Clone(nodeIDs), func(id string) bool { return busy[id] }), nil
-}
-
-// selectorLog catches the errors of the agent's selectors, which only log them,
-// once for each node, and then answer as if no node qualified.
-type selectorLog struct {
-	hclog.Logger
-	first error
-}
-
-func (l *selectorLog) Error(message string, fields ...any) {
-	if l.first != nil {
-		return
-	}
-	l.first = errors.New(message)
-	for _, field := range fields {
-		if err, ok := field.(error); ok {
-			l.first = fmt.Errorf("%s: %w", message, err)
-		}
-	}
+	})
 }
 
 // ownNode gives the node that runs the agent, if it is a Nomad job. While that

@@ -30,13 +30,18 @@ func (c *Cluster) work(ctx context.Context, nodeID string) (work removal.Work, e
 	if err != nil {
 		return work, fmt.Errorf("listing the allocations of node %s: %w", nodeID, err)
 	}
+	return workOf(allocs), nil
+}
+
+func workOf(allocs []*api.Allocation) (work removal.Work) {
 	for _, alloc := range allocs {
 		job := cmp.Or(alloc.Job, &api.Job{})
 		work.Allocations = append(work.Allocations, removal.Allocation{
-			ID: alloc.ID, Kind: kindOf(valueOr(job.Type, "")), Phase: phaseOf(alloc), StopsWithin: stopsWithin(job, alloc.TaskGroup),
+			ID: alloc.ID, Kind: kindOf(valueOr(job.Type, "")), Phase: phaseOf(alloc),
+			StopsWithin: stopsWithin(job, alloc.TaskGroup), JobVersion: valueOr(job.Version, 0),
 		})
 	}
-	return work, nil
+	return work
 }
 
 // kindOf takes a type that it does not know for work that no deadline may stop.

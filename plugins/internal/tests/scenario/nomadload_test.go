@@ -62,7 +62,7 @@ func TestOneFaultOfNomadsGivesOneLine(t *testing.T) {
 		t.Run(selector+" cannot read allocations", func(t *testing.T) {
 			play(t, func(s *setup) {
 				s.addMIG(fakegce.MIGConfig{Size: nodes})
-				s.world.Inject(cloudtest.Fault{Op: "node.allocations", Status: 500})
+				s.world.Inject(cloudtest.Fault{Op: "allocations.list", Status: 500})
 				policy := s.run(zonal(keys{"node_selector_strategy": selector}))
 				s.demand.set(1)
 				s.wait(4 * time.Minute)

@@ -70,7 +70,7 @@ func TestAScaleInOutlastsASlowRanking(t *testing.T) {
 	play(t, func(s *setup) {
 		s.addMIG(fakegce.MIGConfig{Size: 40})
 		s.run(zonal(nil))
-		s.world.Inject(cloudtest.Fault{Op: "node.allocations", Delay: time.Second})
+		s.world.Inject(cloudtest.Fault{Op: "allocations.list", Delay: 25 * time.Second})
 		s.demand.set(38)
 		s.settles(38, 4*time.Minute)
 	})

@@ -37,6 +37,8 @@ type Node struct {
 	DrainDeadline time.Duration
 	// Created orders the nodes by age, and Version changes whenever the node does.
 	Created, Version uint64
+	// Stops changes when its tasks have been seen to stop, which is worth an inspection.
+	Stops int
 }
 
 // Mark is the intent that a drain carries, so that another process can finish it.

@@ -29,6 +29,7 @@ type drain struct {
 	// version is the node's as last read, and changedAt when that was new.
 	version   uint64
 	changedAt time.Time
+	stops     int
 	// since is when the present drain began, or its node came back.
 	since         time.Time
 	resubmittedAt time.Time
@@ -40,7 +41,7 @@ type drain struct {
 }
 
 func newDrain(now time.Time, terms inventory.DrainTerms, n *inventory.Node) drain {
-	return drain{terms: terms, work: workload{ignoreSystem: terms.IgnoreSystemJobs}, version: n.Version, changedAt: now, since: now}
+	return drain{terms: terms, work: workload{ignoreSystem: terms.IgnoreSystemJobs}, version: n.Version, stops: n.Stops, changedAt: now, since: now}
 }
 
 // heard reports whether Nomad's word on the node's tasks is current. On a
@@ -51,6 +52,9 @@ func heard(n *inventory.Node, m *inventory.Member) bool {
 
 // follow drops what was planned for a node that has changed since.
 func (d *drain) follow(now time.Time, n *inventory.Node) {
+	if n.Stops != d.stops {
+		d.stops, d.inspectAt = n.Stops, now
+	}
 	if n.Version == d.version {
 		return
 	}

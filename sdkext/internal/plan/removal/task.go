@@ -45,6 +45,8 @@ type Task struct {
 	// First makes Inspect fill in all of Work, whatever it finds. It is set until
 	// one has run under the drain, since work can be placed and purged up to then.
 	First bool
+	// Earlier is what the last inspection found, if there was one.
+	Earlier *Work
 
 	Work Work
 	Err  error
@@ -61,7 +63,7 @@ func (rs *Removals) Tasks(now time.Time) (tasks []*Task) {
 		if action, due := r.action(now); due && r.calls.Due(now) {
 			tasks = append(tasks, &Task{
 				Action: action, NodeID: r.nodeID, Mark: r.mark, removal: r,
-				Deadline: r.drain.deadline(), First: !r.drain.checked,
+				Deadline: r.drain.deadline(), First: !r.drain.checked, Earlier: r.drain.work.last(),
 			})
 		}
 	}

@@ -45,6 +45,8 @@ type Allocation struct {
 	Phase Phase
 	// StopsWithin is how long its tasks may take to stop, once told to.
 	StopsWithin time.Duration
+	// JobVersion is the version of its job that says so.
+	JobVersion uint64
 }
 
 // Work is what Nomad shows on a node.
@@ -93,6 +95,14 @@ type openAllocation struct {
 	stopsWithin time.Duration
 	// overAt is set while the client can be trusted to be stopping the tasks.
 	overAt time.Time
+}
+
+// last gives the last inspection, or nil.
+func (w *workload) last() *Work {
+	if w.open == nil {
+		return nil
+	}
+	return new(w.Work)
 }
 
 // expectUnseen allows for tasks that began to stop, out of our sight, by that time.
