@@ -3,6 +3,8 @@
 package bench
 
 import (
+	"time"
+
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakegce"
@@ -20,22 +22,30 @@ var batch = cloudtest.NodeConfig{Class: class}
 
 // cloud is a driver, and a way to give it a pool of busy nodes.
 type cloud struct {
-	driver  string
+	driver string
+	// perNode is some three times what each node adds to a Status.
+	perNode time.Duration
 	addPool func(w *cloudtest.World, name string, size int) rig.Keys
 }
 
+// interval is as short as leaves the agent at rest between two evaluations.
+func (c cloud) interval(nodes int) time.Duration {
+	return 250*time.Millisecond + time.Duration(nodes)*c.perNode
+}
+
 var (
-	migs = cloud{"gce-mig", func(w *cloudtest.World, name string, size int) rig.Keys {
+	migs = cloud{"gce-mig", 25 * time.Microsecond, func(w *cloudtest.World, name string, size int) rig.Keys {
 		fakegce.In(w).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: gceZone, Name: name, Size: size, Node: batch})
 		return rig.Keys{"project": "acme", "zone": gceZone, "mig_name": name}
 	}}
 
-	autoScalingGroups = cloud{"aws-asg", func(w *cloudtest.World, name string, size int) rig.Keys {
+	autoScalingGroups = cloud{"aws-asg", 80 * time.Microsecond, func(w *cloudtest.World, name string, size int) rig.Keys {
 		fakeaws.In(w).AddASG(fakeaws.ASGConfig{Name: name, Zones: []string{awsZone}, Desired: size, Node: batch})
 		return rig.Keys{"aws_region": awsRegion, "aws_asg_name": name}
 	}}
 
-	instantFleets = cloud{"aws-ec2-fleet", func(w *cloudtest.World, name string, size int) rig.Keys {
+	// Its time keeps the reads of 50 pools within EC2's rate limits.
+	instantFleets = cloud{"aws-ec2-fleet", 350 * time.Microsecond, func(w *cloudtest.World, name string, size int) rig.Keys {
 		subnet := "subnet-" + name
 		fakeaws.In(w).AddLaunchTemplate(fakeaws.LaunchTemplate{Region: awsRegion, Name: name, Node: batch})
 		fakeaws.In(w).AddSubnet(subnet, awsZone)

@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,9 +21,10 @@ import (
 )
 
 const (
-	waitLimit       = 3 * time.Minute
-	idleEvaluations = 11
-	victims         = 10
+	waitLimit = 3 * time.Minute
+	// samples is how many evaluations are timed at a stretch.
+	samples = 5
+	victims = 10
 )
 
 // cluster is one agent with one policy, over a fake cloud of its own.
@@ -33,6 +35,15 @@ type cluster struct {
 	statuses *callTimes
 	policy   rig.Policy
 	nodes    int
+	// server is nil with the World's fake Nomad.
+	server *nomadLink
+}
+
+// nomadLink is the agent's way to a real Nomad.
+type nomadLink struct {
+	address, token string
+	// calls is counted only if the address is that of a proxy.
+	calls atomic.Int64
 }
 
 func newCluster(t *testing.T, driver string, nodes int) *cluster {
@@ -57,6 +68,9 @@ func (c *cluster) start(stock bool) time.Duration {
 	}
 	opts.World, opts.Metrics = c.world, map[string]float64{"demand": float64(c.nodes)}
 	opts.AgentHCL += fmt.Sprintf("telemetry {\nstatsd_address = %q\n}\n", c.statuses.address)
+	if c.server != nil {
+		opts.NomadAddress, opts.Env = c.server.address, []string{"NOMAD_TOKEN=" + c.server.token}
+	}
 
 	var err error
 	began := time.Now()
@@ -68,7 +82,9 @@ func (c *cluster) start(stock bool) time.Duration {
 			c.Log(c.agent.Log)
 		}
 	})
-	c.awaitEvaluations(1)
+	require.NoError(c, c.agent.AwaitPolicies(1))
+	_, err = c.agent.Log.Wait(waitLimit, rig.Ready)
+	require.NoError(c, err)
 	return time.Since(began)
 }
 
@@ -83,29 +99,67 @@ type cost struct {
 	cloud, nomad float64
 }
 
-func (c *cluster) calls() (cloud, nomad float64) {
+// median takes each figure apart from the others.
+func median(costs []cost) cost {
+	if len(costs) == 0 {
+		return cost{} // -run has left them out.
+	}
+	middle := func(figure func(cost) float64) float64 {
+		figures := make([]float64, len(costs))
+		for i, c := range costs {
+			figures[i] = figure(c)
+		}
+		slices.Sort(figures)
+		return figures[len(figures)/2]
+	}
+	return cost{
+		time.Duration(middle(func(c cost) float64 { return float64(c.took) })),
+		middle(func(c cost) float64 { return c.cloud }), middle(func(c cost) float64 { return c.nomad }),
+	}
+}
+
+// takeCalls gives those since it was last called.
+func (c *cluster) takeCalls() (cloud, nomad float64) {
+	defer c.world.ResetCalls()
 	count := func(service cloudtest.Service) float64 {
 		return float64(c.world.Count(cloudtest.Match{Service: service}))
 	}
-	return count(fakegce.Service) + count(fakeaws.ServiceEC2) + count(fakeaws.ServiceAutoScaling), count(fakenomad.Service)
+	if nomad = count(fakenomad.Service); c.server != nil {
+		nomad = float64(c.server.calls.Swap(0))
+	}
+	return count(fakegce.Service) + count(fakeaws.ServiceEC2) + count(fakeaws.ServiceAutoScaling), nomad
 }
 
-// idle gives the median time of Status and the mean calls of an evaluation.
-// With churn, one node changes ahead of each.
-func (c *cluster) idle(churn bool) cost {
-	node := fakenomad.In(c.world).Nodes()[0].ID
+// evaluations gives the cost of Status in each of the next few.
+func (c *cluster) evaluations() []cost {
 	c.awaitEvaluations(2)
-	c.world.ResetCalls()
-	for range idleEvaluations {
-		if churn {
-			fakenomad.In(c.world).SetStatus(node, "ready")
-		}
+	c.takeCalls()
+	costs := make([]cost, samples)
+	for i := range costs {
 		c.awaitEvaluations(1)
+		costs[i].cloud, costs[i].nomad = c.takeCalls()
 	}
-	cloud, nomad := c.calls()
-	times := c.statuses.latest(idleEvaluations)
-	slices.Sort(times)
-	return cost{times[len(times)/2], cloud / idleEvaluations, nomad / idleEvaluations}
+	time.Sleep(statsdFlush)
+	for i, took := range c.statuses.latest(samples) {
+		costs[i].took = took
+	}
+	return costs
+}
+
+// every repeats a change in the background until the test ends.
+func every(t *testing.T, pause time.Duration, change func()) {
+	var changing sync.WaitGroup
+	t.Cleanup(changing.Wait)
+	changing.Go(func() {
+		for ; t.Context().Err() == nil; time.Sleep(pause) {
+			change()
+		}
+	})
+}
+
+// keepBusy starts and ends ten allocations a second, on a node outside the group.
+func (c *cluster) keepBusy(nodeID string) {
+	every(c.T, 100*time.Millisecond, func() { fakenomad.In(c.world).Place(nodeID, cloudtest.Alloc{RunFor: time.Second}) })
 }
 
 // scaleIn runs from the agent's call of Scale until the machines are gone. The
@@ -115,25 +169,16 @@ func (c *cluster) scaleIn() cost {
 	var gone atomic.Int64
 	c.world.OnMachineStop(func(cloudtest.Machine) { gone.Add(1) })
 	c.awaitEvaluations(1)
-	c.world.ResetCalls()
+	c.takeCalls()
 	log := c.agent.Log.FromNow()
 	c.agent.Prometheus.Set("demand", float64(c.nodes))
 	called, err := log.Wait(waitLimit, rig.ScaleCalled)
 	require.NoError(c, err)
 
-	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, waitLimit, 10*time.Millisecond)
+	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, waitLimit, 2*time.Millisecond)
 	took := time.Since(called.Time)
 	c.awaitEvaluations(1)
 	require.Len(c, c.world.Machines(), c.nodes)
-	cloud, nomad := c.calls()
+	cloud, nomad := c.takeCalls()
 	return cost{took, cloud, nomad}
-}
-
-// restartWith changes the selector. A restart also ends the stock targets'
-// wait for the cloud, during which they would not scale again.
-func (c *cluster) restartWith(selector string) {
-	c.policy.Target["node_selector_strategy"] = selector
-	require.NoError(c, c.agent.SetPolicy(c.policy.Name, c.policy.HCL()))
-	require.NoError(c, c.agent.Restart())
-	c.awaitEvaluations(2)
 }

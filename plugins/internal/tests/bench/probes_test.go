@@ -19,6 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// statsdFlush is the longest that the agent keeps a timing to itself.
+const statsdFlush = 110 * time.Millisecond
+
 // callTimes collects the agent's own timings of one kind of call, which it sends to statsd.
 type callTimes struct {
 	address string
