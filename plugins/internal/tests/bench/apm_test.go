@@ -28,6 +28,7 @@ const (
 	allocsPerNode = 10
 	services      = 1000
 	phase         = time.Minute
+	waitLimit     = 3 * time.Minute
 )
 
 // apmLink is the APM's own way to Nomad, on which its calls are measured.

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	waitLimit = 3 * time.Minute
+	stepLimit = time.Minute
 	// samples is how many evaluations are timed at a stretch.
 	samples = 5
 	victims = 10
@@ -67,6 +67,8 @@ func (c *cluster) start(stock bool) time.Duration {
 		opts.Plugins, opts.AgentHCL = nil, fmt.Sprintf("target %[1]q {\ndriver = %[1]q\n}\n", c.policy.Driver)
 	}
 	opts.World, opts.Metrics = c.world, map[string]float64{"demand": float64(c.nodes)}
+	// At the debug level stock would be slowed by several lines for each node.
+	opts.LogLevel = "info"
 	opts.AgentHCL += fmt.Sprintf("telemetry {\nstatsd_address = %q\n}\n", c.statuses.address)
 	if c.server != nil {
 		opts.NomadAddress, opts.Env = c.server.address, []string{"NOMAD_TOKEN=" + c.server.token}
@@ -82,14 +84,20 @@ func (c *cluster) start(stock bool) time.Duration {
 			c.Log(c.agent.Log)
 		}
 	})
-	require.NoError(c, c.agent.AwaitPolicies(1))
-	_, err = c.agent.Log.Wait(waitLimit, rig.Ready)
-	require.NoError(c, err)
+	// The agent drops a policy whose first Status is late, as it may be on a busy machine.
+	for restarts := 0; c.agent.Log.Count(rig.Evaluated) == 0; time.Sleep(5 * time.Millisecond) {
+		require.Less(c, time.Since(began), stepLimit)
+		if c.agent.Log.Count("error starting the policy handler") > restarts {
+			restarts, began = restarts+1, time.Now()
+			require.Less(c, restarts, 5)
+			require.NoError(c, c.agent.Restart())
+		}
+	}
 	return time.Since(began)
 }
 
 func (c *cluster) awaitEvaluations(n int) {
-	_, err := c.agent.Log.FromNow().WaitN(waitLimit, n, rig.Ready)
+	_, err := c.agent.Log.FromNow().WaitN(stepLimit, n, rig.Evaluated)
 	require.NoError(c, err)
 }
 
@@ -132,7 +140,7 @@ func (c *cluster) takeCalls() (cloud, nomad float64) {
 
 // evaluations gives the cost of Status in each of the next few.
 func (c *cluster) evaluations() []cost {
-	c.awaitEvaluations(2)
+	c.awaitEvaluations(1)
 	c.takeCalls()
 	costs := make([]cost, samples)
 	for i := range costs {
@@ -158,11 +166,13 @@ func every(t *testing.T, pause time.Duration, change func()) {
 }
 
 // keepBusy starts and ends ten allocations a second, on a node outside the group.
-func (c *cluster) keepBusy(nodeID string) {
-	every(c.T, 100*time.Millisecond, func() { fakenomad.In(c.world).Place(nodeID, cloudtest.Alloc{RunFor: time.Second}) })
+func (c *cluster) keepBusy() {
+	nomad := fakenomad.In(c.world)
+	nodeID := nomad.AddNode("other", cloudtest.NodeConfig{Class: "other"}, nil)
+	every(c.T, 100*time.Millisecond, func() { nomad.Place(nodeID, cloudtest.Alloc{RunFor: time.Second}) })
 }
 
-// scaleIn runs from the agent's call of Scale until the machines are gone. The
+// scaleIn runs from the agent's decision until the machines are gone. The
 // calls are those up to the next evaluation of a ready target.
 func (c *cluster) scaleIn() cost {
 	c.nodes -= victims
@@ -172,10 +182,10 @@ func (c *cluster) scaleIn() cost {
 	c.takeCalls()
 	log := c.agent.Log.FromNow()
 	c.agent.Prometheus.Set("demand", float64(c.nodes))
-	called, err := log.Wait(waitLimit, rig.ScaleCalled)
+	called, err := log.Wait(stepLimit, rig.Evaluated, "scaling down")
 	require.NoError(c, err)
 
-	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, waitLimit, 2*time.Millisecond)
+	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, stepLimit, 2*time.Millisecond)
 	took := time.Since(called.Time)
 	c.awaitEvaluations(1)
 	require.Len(c, c.world.Machines(), c.nodes)

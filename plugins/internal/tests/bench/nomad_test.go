@@ -29,28 +29,28 @@ func jobOn(class, id, jobType string, count, cpu int) *api.Job {
 	}
 }
 
-// startRealCluster registers a node for each machine. All run a system job, and
-// half are full of a service, so a scale-in finds nodes that have only the former.
+// startRealCluster registers a node for each machine. All run a system job, and a
+// service needs at most half of them, so a scale-in has no work to move.
 func startRealCluster(t *testing.T, nodes int) (*cluster, *testbed.Nomad) {
 	nomad, clients := testbed.StartNomadWithFakeNodes(t)
 	c := newCluster(t, migs.driver, nodes)
 	clients.Join(c.world, 0, func(m cloudtest.Machine) *api.Node { return testbed.NewNode(m.Name, class) })
 	fakegce.In(c.world).AddMIG(fakegce.MIGConfig{Project: "acme", Zone: gceZone, Name: "workers", Size: nodes, Node: cloudtest.NodeConfig{NeverJoin: true}})
 	c.policy.Target = c.policy.Target.With(rig.Keys{"project": "acme", "zone": gceZone, "mig_name": "workers"})
-	c.policy.Interval = 500 * time.Millisecond
+	c.policy.Interval = time.Second
 	require.NoError(t, clients.Add(testbed.NewNode("other", "other")))
 	nomad.AwaitNodes(t, nodes+1)
 
 	clients.RunAllocations()
-	for _, job := range []*api.Job{jobOn(class, "agent", api.JobTypeSystem, 1, 100), jobOn(class, "web", api.JobTypeService, 3*nodes/2, 1200)} {
+	for _, job := range []*api.Job{jobOn(class, "agent", api.JobTypeSystem, 1, 100), jobOn(class, "web", api.JobTypeService, nodes/2, 1200)} {
 		_, _, err := nomad.Admin.Jobs().Register(job, nil)
 		require.NoError(t, err)
 	}
 	nomad.AwaitRunning(t, "agent", nodes)
-	nomad.AwaitRunning(t, "web", 3*nodes/2)
+	nomad.AwaitRunning(t, "web", nodes/2)
 
 	count := 0
-	every(t, 300*time.Millisecond, func() {
+	every(t, 800*time.Millisecond, func() {
 		count = 1 - count
 		_, _, err := nomad.Admin.Jobs().Register(jobOn("other", "busy", api.JobTypeService, 1+count, 100), nil)
 		assert.NoError(t, err)
@@ -73,7 +73,7 @@ func (l *nomadLink) throughProxy(t *testing.T) {
 }
 
 func TestBenchRealNomad(t *testing.T) {
-	results := newTable(t, "Nomad", "Busy `Status`, ms", "`least_busy`, s", "Nomad calls", "Start, s")
+	results := newTable(t, "Nomad", "`Status`, ms", "`least_busy`, s", "Nomad calls", "Start, s")
 	shared, nomad := startRealCluster(t, 2000)
 	token := nomad.Token(t, testbed.DocumentedPolicy(t))
 	turn := func(t *testing.T) *cluster {

@@ -5,11 +5,9 @@ package bench
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
-
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakenomad"
 )
 
 // table is printed as Markdown once its test is over.
@@ -33,15 +31,13 @@ const rounds = 3
 
 // result is what one agent's rounds have measured.
 type result struct {
-	start, idle, busy, leastBusy, newest []cost
-	agentMemory, pluginMemory            float64
+	start, busy, leastBusy, newest []cost
+	agentMemory, pluginMemory      float64
 }
 
 // alternate plays a round with the stock target and then with ours.
 func alternate(t *testing.T, name string, stock, ours *result, round func(t *testing.T, isStock bool, r *result)) {
-	t.Run(name+"/stock", func(t *testing.T) { round(t, true, stock) })
-	t.Run(name+"/ours", func(t *testing.T) { round(t, false, ours) })
-	if t.Failed() {
+	if !t.Run(name+"/stock", func(t *testing.T) { round(t, true, stock) }) || !t.Run(name+"/ours", func(t *testing.T) { round(t, false, ours) }) {
 		t.FailNow()
 	}
 }
@@ -63,22 +59,18 @@ func cloudCalls(stock, ours []cost) string {
 	return fmt.Sprintf("%.0f / %.0f", median(stock).cloud, median(ours).cloud)
 }
 
-// onePool gives a cluster, and a node outside its group.
-func onePool(t *testing.T, cloud cloud, nodes int) (c *cluster, otherNodeID string) {
-	c = newCluster(t, cloud.driver, nodes)
+func busyCluster(t *testing.T, cloud cloud, nodes int) *cluster {
+	c := newCluster(t, cloud.driver, nodes)
 	c.policy.Target, c.policy.Interval = c.policy.Target.With(cloud.addPool(c.world, "workers", nodes)), cloud.interval(nodes)
-	return c, fakenomad.In(c.world).AddNode("other", cloudtest.NodeConfig{Class: "other"}, nil)
+	c.keepBusy()
+	return c
 }
 
 func besideStock(t *testing.T, cloud cloud, nodes int) (stock, ours result) {
-	for round := range rounds {
+	for range rounds {
 		alternate(t, "least_busy", &stock, &ours, func(t *testing.T, isStock bool, r *result) {
-			c, other := onePool(t, cloud, nodes)
+			c := busyCluster(t, cloud, nodes)
 			r.start = append(r.start, cost{took: c.start(isStock)})
-			if round == 0 {
-				r.idle = c.evaluations()
-			}
-			c.keepBusy(other)
 			r.busy = append(r.busy, c.evaluations()...)
 			r.leastBusy = append(r.leastBusy, c.scaleIn())
 			agent, plugin := c.peakMemoryOf("")
@@ -86,9 +78,8 @@ func besideStock(t *testing.T, cloud cloud, nodes int) (stock, ours result) {
 		})
 	}
 	alternate(t, "newest", &stock, &ours, func(t *testing.T, isStock bool, r *result) {
-		c, other := onePool(t, cloud, nodes)
+		c := busyCluster(t, cloud, nodes)
 		c.policy.Target["node_selector_strategy"] = "newest_create_index"
-		c.keepBusy(other)
 		c.start(isStock)
 		r.newest = append(r.newest, c.scaleIn())
 	})
@@ -97,12 +88,12 @@ func besideStock(t *testing.T, cloud cloud, nodes int) (stock, ours result) {
 
 func TestBenchBesideStock(t *testing.T) {
 	scaleIn := newTable(t, "Target", "Nodes", "`least_busy`, s", "Nomad calls", "Cloud calls", "`newest_create_index`, s", "Nomad calls", "Memory, MB")
-	status := newTable(t, "Target", "Nodes", "Busy, ms", "Idle, ms", "Nomad calls", "Cloud calls", "Start, s")
+	status := newTable(t, "Target", "Nodes", "`Status`, ms", "Nomad calls", "Cloud calls", "Start, s")
 	for _, cloud := range []cloud{migs, autoScalingGroups} {
 		for _, nodes := range []int{200, 2000, 10_000} {
 			t.Run(fmt.Sprint(cloud.driver, "-", nodes), func(t *testing.T) {
 				stock, ours := besideStock(t, cloud, nodes)
-				status.add("`%s` | %d | %s | %s | %s | %s | %s", cloud.driver, nodes, inMilliseconds(stock.busy, ours.busy), inMilliseconds(stock.idle, ours.idle),
+				status.add("`%s` | %d | %s | %s | %s | %s", cloud.driver, nodes, inMilliseconds(stock.busy, ours.busy),
 					nomadCalls(stock.busy, ours.busy), cloudCalls(stock.busy, ours.busy), inSeconds(stock.start, ours.start))
 				scaleIn.add("`%s` | %d | %s | %s | %s | %s | %s | %.0f / %.0f + %.0f", cloud.driver, nodes,
 					inSeconds(stock.leastBusy, ours.leastBusy), nomadCalls(stock.leastBusy, ours.leastBusy), cloudCalls(stock.leastBusy, ours.leastBusy),
@@ -130,5 +121,34 @@ func TestBenchManyPools(t *testing.T) {
 			_, memory := c.peakMemoryOf("")
 			results.add("`%s` | %.0f | %.0f | %.1f | %.0f", cloud.driver, milliseconds(idle.took), idle.cloud, scaleIn.took.Seconds(), memory)
 		})
+	}
+}
+
+// At the agent's default interval nearly every Status also writes the ledger. The
+// agents are at rest for so long that they can all run side by side.
+func TestBenchDefaultInterval(t *testing.T) {
+	results := newTable(t, "Target", "Nodes", "`Status`, ms")
+	var agents sync.WaitGroup
+	var rows []func()
+	for _, cloud := range []cloud{migs, autoScalingGroups} {
+		for _, nodes := range []int{200, 2000} {
+			var stock, ours []cost
+			rows = append(rows, func() { results.add("`%s` | %d | %s", cloud.driver, nodes, inMilliseconds(stock, ours)) })
+			for name, costs := range map[string]*[]cost{"stock": &stock, "ours": &ours} {
+				agents.Go(func() {
+					t.Run(fmt.Sprint(cloud.driver, "-", nodes, "/", name), func(t *testing.T) {
+						c := busyCluster(t, cloud, nodes)
+						c.policy.Interval = 10 * time.Second
+						c.start(costs == &stock)
+						*costs = c.evaluations()
+					})
+				})
+				time.Sleep(1200 * time.Millisecond)
+			}
+		}
+	}
+	agents.Wait()
+	for _, addRow := range rows {
+		addRow()
 	}
 }
