@@ -34,6 +34,18 @@ func (a *AWS) Instances() []EC2Instance {
 	}))
 }
 
+// CountInstances is the length of [AWS.Instances], at a fraction of the cost.
+func (a *AWS) CountInstances() (count int) {
+	a.w.Lock()
+	defer a.w.Unlock()
+	for _, i := range a.instances {
+		if i.live() {
+			count++
+		}
+	}
+	return count
+}
+
 // AddInstances adds n instances of no fleet or group that have already joined
 // Nomad, whatever the stock and quotas, and returns their IDs. like needs a
 // Zone or a Subnet; its ID and State are ignored.

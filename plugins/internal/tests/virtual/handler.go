@@ -14,18 +14,18 @@ import (
 	targetvalue "github.com/hashicorp/nomad-autoscaler/plugins/builtin/strategy/target-value/plugin"
 	"github.com/hashicorp/nomad-autoscaler/plugins/shared"
 	agentstrategy "github.com/hashicorp/nomad-autoscaler/plugins/strategy"
+	agenttarget "github.com/hashicorp/nomad-autoscaler/plugins/target"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/demand"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/strategy"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
 )
 
 // handler evaluates a policy as the agent's handler does. That one cannot be
 // imported without the SDK of every cloud that the agent supports.
 type handler struct {
 	*Running
-	target     *target.Plugin
+	target     agenttarget.Controller
 	apm        *demand.Plugin
 	strategies map[string]agentstrategy.Runner
 
@@ -35,12 +35,15 @@ type handler struct {
 
 func (r *Running) start() {
 	h := &handler{
-		Running: r, target: r.agent.target(r.Policy().Driver), apm: r.agent.apmFor(r.Policy()),
+		Running: r, target: r.Policy().Plugin, apm: r.agent.apmFor(r.Policy()),
 		strategies: map[string]agentstrategy.Runner{
 			strategy.Name:  r.agent.process.strategy,
 			"pass-through": passthrough.NewPassThroughPlugin(hclog.NewNullLogger()),
 			"target-value": targetvalue.NewTargetValuePlugin(hclog.NewNullLogger()),
 		},
+	}
+	if h.target == nil {
+		h.target = r.agent.target(r.Policy().Driver)
 	}
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(r.agent.process.ctx)

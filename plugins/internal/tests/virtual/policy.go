@@ -9,12 +9,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad-autoscaler/plugins/shared"
+	agenttarget "github.com/hashicorp/nomad-autoscaler/plugins/target"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 )
 
 // Policy is a cluster scaling policy.
 type Policy struct {
 	Driver string
+	// Plugin, if set, takes the place of the driver. The test starts and ends it.
+	Plugin agenttarget.Controller
 	Target map[string]string
 	// Max defaults to 100,000, and Interval to 10 s. Cooldown defaults to none.
 	Min, Max           int
