@@ -74,7 +74,7 @@ func TestBenchChart(t *testing.T) {
 	draw(floor.name, "#555", 1, 140, floor, joined)
 	draw(clusterAutoscaler.name, "#d55e00", 2, 500, clusterAutoscaler, joined)
 	draw(karpenter.name, "#e69f00", 2, 355, karpenter, joined)
-	draw(ours.name, "#0072b2", 3, 225, ours, joined)
+	draw(ourFleet.name, "#0072b2", 3, 225, ourFleet, joined)
 
 	var svg strings.Builder
 	require.NoError(t, chart.Execute(&svg, data))
@@ -84,7 +84,7 @@ func TestBenchChart(t *testing.T) {
 func meanPath(t *testing.T, c contender, value func(sample) int) string {
 	means := make([]float64, chartLength/time.Second/secondsPerPoint+1)
 	for seed := range *seeds {
-		_, samples := play(t, everythingOut, c, seed)
+		_, samples := play(t, everythingOut, c, *firstSeed+seed)
 		for i := range means {
 			means[i] += float64(value(samples[i*secondsPerPoint])) / float64(*seeds)
 		}

@@ -4,132 +4,137 @@ package outages
 
 import (
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/asg"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/aws/fleet"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/gce/mig"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/virtual"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/cloudtest/fakeaws"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/target"
+)
+
+// contender scales the cluster from when it starts until the trial's context ends.
+type contender struct {
+	// key selects it on the command line, and name heads its column.
+	key, name string
+	kind      kind
+	platform  platform
+	start     func(*trial)
+}
+
+type kind int
+
+const (
+	rules kind = iota
+	ours
+	stock
 )
 
 var (
-	floor             = contender{"Floor", startFloor}
-	ours              = contender{"These plugins", func(t *trial) { startPlugins(t, 0) }}
-	oursCooling       = contender{"With a 5 min cooldown", func(t *trial) { startPlugins(t, 5*time.Minute) }}
-	karpenter         = contender{"Karpenter model", startKarpenter}
-	clusterAutoscaler = contender{"Cluster Autoscaler model", startClusterAutoscaler}
-	cloudRetry        = contender{"Cloud's own retry model", startCloudRetry}
+	floor             = contender{"floor", "Floor", rules, instantFleets, startFloor}
+	karpenter         = contender{"model-karpenter", "Karpenter model", rules, instantFleets, startKarpenter}
+	clusterAutoscaler = contender{"model-ca", "Cluster Autoscaler model", rules, instantFleets, startClusterAutoscaler}
+	cloudRetry        = contender{"model-retry", "Cloud's own retry model", rules, instantFleets, startCloudRetry}
 
-	contenders = []contender{floor, ours, oursCooling, karpenter, clusterAutoscaler, cloudRetry}
+	ourFleet = contender{"ours-fleet", "Our aws-ec2-fleet", ours, instantFleets, func(t *trial) { startOurs(t, fleet.Driver, fleetKeys(t), 0) }}
+	ourASG   = contender{"ours-asg", "Our aws-asg", ours, scalingGroups, func(t *trial) { startOurs(t, asg.Driver, groupKeys(t, "aws_asg_name"), 0) }}
+	ourMIG   = contender{"ours-mig", "Our gce-mig", ours, instanceGroups, func(t *trial) { startOurs(t, mig.Driver, migKeys(groupKeys(t, "mig_name")), 0) }}
+	cooling  = contender{"ours-cooldown", "With a 5 min cooldown", ours, instantFleets, func(t *trial) {
+		startOurs(t, fleet.Driver, fleetKeys(t), 5*time.Minute)
+	}}
+
+	stockASG = contender{"stock-asg", "Stock aws-asg", stock, scalingGroups, startStockASG}
+	stockMIG = contender{"stock-mig", "Stock gce-mig", stock, instanceGroups, startStockMIG}
+
+	models     = []contender{karpenter, clusterAutoscaler, cloudRetry}
+	contenders = []contender{floor, ourFleet, karpenter, clusterAutoscaler, cloudRetry, ourASG, stockASG, ourMIG, stockMIG, cooling}
 )
 
-// startPlugins runs the real target and strategy, with their defaults.
-func startPlugins(t *trial, cooldown time.Duration) {
+// plays reports whether the scenario can be played on the contender, and says something of it.
+func (c contender) plays(s scenario) bool {
+	switch {
+	case c.key == cooling.key:
+		return s.risesAgain
+	case s.queue:
+		return c.kind != rules // They are told the demand, which is what an APM is there to find.
+	default:
+		return !s.fleetsOnly || c.platform == instantFleets
+	}
+}
+
+type keys = map[string]string
+
+func fleetKeys(t *trial) keys {
 	var subnets []string
 	for _, zone := range zones {
 		subnets = append(subnets, subnet(zone))
 	}
-	target := map[string]string{
-		"capacity_group": class, "node_class": class, "launch_template_name": class,
-		"instance_types": strings.Join(types, ","), "subnet_ids": strings.Join(subnets, ","),
-	}
+	target := keys{"launch_template_name": class, "instance_types": strings.Join(types, ","), "subnet_ids": strings.Join(subnets, ",")}
 	for i, market := range t.markets {
 		target["pool_"+string(market)] = fmt.Sprintf("priority=%d capacity_type=%s", i+1, market)
 	}
-	virtual.Start(t, t.world, t.seed, nil).Run(virtual.Policy{
-		Driver: "aws-ec2-fleet", Target: target, Interval: interval, Cooldown: cooldown,
-		Checks: []virtual.Check{{
-			Strategy: "capacity-aware", Config: map[string]string{"capacity_group": class, "mode": "pass-through"},
-			Metric: func() float64 { return float64(t.wanted()) },
-		}},
-	})
+	return target
 }
 
-// startFloor gets each machine in the first second in which it is both wanted
-// and to be had. Asking everywhere every second, for free, is as good as
-// knowing when that will be. It does not pick zones by what they will lose.
-func startFloor(t *trial) {
-	t.aws.SetBucket("CreateFleet", -1, 0)
-	runModel(t, time.Second, func(m *model) {
-		for _, market := range t.markets {
-			m.launch(m.short(), offerings(market, zones...))
-		}
-	})
-}
-
-var hiddenByKarpenter = []string{
-	"InsufficientInstanceCapacity", "UnfulfillableCapacity", "Unsupported", "VcpuLimitExceeded",
-	"MaxSpotInstanceCountExceeded", "MaxFleetCountExceeded", "InsufficientFreeAddressesInSubnet",
-}
-
-// startKarpenter asks one fleet for all offerings of the best market, and hides
-// each one that fails for three minutes.
-func startKarpenter(t *trial) {
-	hiddenUntil := map[fakeaws.EC2Offering]time.Time{}
-	runModel(t, interval, func(m *model) {
-		for _, market := range t.markets {
-			open := slices.DeleteFunc(offerings(market, zones...), func(o fakeaws.EC2Offering) bool { return time.Now().Before(hiddenUntil[o]) })
-			for o, code := range m.launch(m.short(), open) {
-				if slices.Contains(hiddenByKarpenter, code) {
-					hiddenUntil[o] = time.Now().Add(3 * time.Minute)
-				}
-			}
-		}
-	})
-}
-
-// startClusterAutoscaler has a group for each zone and market. It splits growth
-// evenly among the best that are not backed off. No trial lasts the three hours
-// after which a back-off is forgotten.
-func startClusterAutoscaler(t *trial) {
-	type group struct {
-		offerings []fakeaws.EC2Offering
-		backoff   time.Duration
-		until     time.Time
-	}
-	tiers := make([][]*group, len(t.markets))
+// groupKeys names the cloud's group of each market under the given key.
+func groupKeys(t *trial, key string) keys {
+	target := keys{}
 	for i, market := range t.markets {
-		for _, zone := range zones {
-			tiers[i] = append(tiers[i], &group{offerings: offerings(market, zone)})
-		}
+		target["pool_"+string(market)] = fmt.Sprintf("priority=%d %s=%s", i+1, key, market)
 	}
-	runModel(t, interval, func(m *model) {
-		for _, tier := range tiers {
-			open := slices.DeleteFunc(slices.Clone(tier), func(g *group) bool { return time.Now().Before(g.until) })
-			for i, g := range open {
-				before, left := m.short(), len(open)-i
-				share := (before + left - 1) / left
-				if m.launch(share, g.offerings); before-m.short() < share && !m.throttled {
-					g.backoff = min(max(5*time.Minute, 2*g.backoff), 30*time.Minute)
-					g.until = time.Now().Add(g.backoff)
-				}
-			}
-		}
-	})
+	return target
 }
 
-// startCloudRetry is one group over all zones and markets, whose size is set to
-// the demand and which tries again a minute after it fell short.
-func startCloudRetry(t *trial) {
-	var retryAt time.Time
-	runModel(t, interval, func(m *model) {
-		if time.Now().Before(retryAt) {
-			return
-		}
-		for _, market := range t.markets {
-			m.launch(m.short(), offerings(market, zones...))
-		}
-		if m.short() > 0 {
-			retryAt = time.Now().Add(time.Minute)
-		}
-	})
+func migKeys(target keys) keys {
+	target["project"], target["region"] = project, gceRegion
+	return target
 }
 
-func offerings(market fakeaws.Market, zones ...string) (all []fakeaws.EC2Offering) {
-	for _, zone := range zones {
-		for _, instanceType := range types {
-			all = append(all, fakeaws.EC2Offering{Type: instanceType, Zone: zone, Market: market})
+// startOurs runs the real target and strategy with their defaults, and for a queue the real APM.
+func startOurs(t *trial, driver provider.Driver, block keys, cooldown time.Duration) {
+	agent := virtual.Start(t, t.world, t.seed, nil)
+	config := virtual.Credentials(driver.Name)
+	maps.Copy(config, agent.Block())
+	if t.cloud.platform() != instanceGroups {
+		driver = parsingOnce(driver)
+		if t.interruptionQueue {
+			config["interruption_queue"] = fakeaws.In(t.world).AddQueue(region, class).URL()
 		}
 	}
-	return all
+	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Level: hclog.Off})
+	log.RegisterSink(agent.Log)
+	if *showLog {
+		t.Cleanup(func() { fmt.Println(strings.Join(agent.Log.Lines(), "\n")) })
+	}
+	plugin := target.New(driver, log, target.WithTransport(t.world), target.WithSeed(t.seed))
+	require.NoError(t, plugin.SetConfig(config))
+	t.Cleanup(plugin.Close)
+
+	check := virtual.Check{Strategy: "capacity-aware", Config: keys{"capacity_group": class, "mode": "pass-through"}}
+	if t.queue {
+		check.Query = "group=" + class
+	} else {
+		check.Metric = func() float64 { return float64(t.wanted()) }
+	}
+	block["capacity_group"] = class
+	t.run(agent, virtual.Policy{Plugin: plugin, Target: block, Cooldown: cooldown, Checks: []virtual.Check{check}})
+}
+
+func (t *trial) run(agent *virtual.Agent, policy virtual.Policy) {
+	policy.Interval, policy.Target["node_class"] = interval, class
+	if t.queue {
+		policy.Min, policy.Max = queueMin, queueMax
+	}
+	running := agent.Run(policy)
+	t.Cleanup(func() {
+		running.Stop()
+		require.NoError(t, running.Err())
+	})
 }

@@ -1,3 +1,3 @@
-// Package outages scores the plugins in outages, beside a floor and models of
-// other autoscalers. It holds only a benchmark, which docs/outages.md describes.
+// Package outages scores the plugins in outages, beside the stock plugins, a floor
+// and models of other autoscalers. It holds only a benchmark, which docs/outages.md describes.
 package outages

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,16 +24,19 @@ import (
 // delay, and never miscount.
 type model struct {
 	*trial
+	aws    *fakeaws.AWS
 	ec2    *ec2.Client
 	demand int
 	// throttled is set by a throttled launch, until the demand is next read.
 	throttled bool
+	// leaving counts the warned machines that are being drained.
+	leaving atomic.Int64
 }
 
 // runModel reads the demand at the given pace. It calls grow then, and each
 // second in between, while the cluster is short and nothing throttles it.
-func runModel(t *trial, pace time.Duration, grow func(*model)) {
-	m := &model{trial: t, demand: t.wanted(), ec2: ec2.New(ec2.Options{
+func runModel(t *trial, pace time.Duration, grow func(*model)) *model {
+	m := &model{trial: t, aws: fakeaws.In(t.world), demand: t.wanted(), ec2: ec2.New(ec2.Options{
 		Region: region, BaseEndpoint: new("http://127.0.0.1"), HTTPClient: &http.Client{Transport: t.world},
 		Credentials: credentials.NewStaticCredentialsProvider("key", "secret", ""), Retryer: aws.NopRetryer{},
 	})}
@@ -54,9 +58,10 @@ func runModel(t *trial, pace time.Duration, grow func(*model)) {
 			}
 		}
 	}()
+	return m
 }
 
-func (m *model) short() int { return m.demand - len(m.aws.Instances()) }
+func (m *model) short() int { return m.demand - m.aws.CountInstances() + int(m.leaving.Load()) }
 
 // launch asks one instant fleet, and gives the code of each refused offering.
 func (m *model) launch(count int, offerings []fakeaws.EC2Offering) map[fakeaws.EC2Offering]string {
@@ -95,11 +100,25 @@ func (m *model) launch(count int, offerings []fakeaws.EC2Offering) map[fakeaws.E
 	return refused
 }
 
-// shrink takes the newest machines, after as long as a drain lasts.
+// shrink takes the newest machines.
 func (m *model) shrink(count int) {
 	instances := m.aws.Instances()
+	m.remove(instances[len(instances)-count:])
+}
+
+// replace drains machines in the background. They count no longer.
+func (m *model) replace(instances []fakeaws.EC2Instance) {
+	m.leaving.Add(int64(len(instances)))
+	go func() {
+		m.remove(instances)
+		m.leaving.Add(-int64(len(instances)))
+	}()
+}
+
+// remove ends machines after as long as a drain lasts.
+func (m *model) remove(instances []fakeaws.EC2Instance) {
 	var ids, nodes []string
-	for _, instance := range instances[len(instances)-count:] {
+	for _, instance := range instances {
 		ids = append(ids, instance.ID)
 	}
 	for _, machine := range m.world.Machines() {

@@ -4,18 +4,26 @@ package outages
 
 import (
 	"flag"
-	"fmt"
 	"os"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/plugins/internal/tests/awstest"
 )
 
-var seeds = flag.Uint64("seeds", 20, "how many times to play each scenario")
+var (
+	seeds           = flag.Uint64("seeds", 20, "how many times to play each scenario")
+	firstSeed       = flag.Uint64("first-seed", 0, "the first seed; tune from 100 on, since the docs report 0 to 19")
+	scenarioFilter  = flag.String("scenarios", "", "play only the scenarios whose names match this regular expression")
+	contenderFilter = flag.String("contenders", "", "play only the contenders that match this regular expression, such as ours, stock, model or ours-asg")
+	showLog         = flag.Bool("log", false, "print our plugins' log after each trial")
+	resultsFile     = flag.String("results", "", "keep each trial's result in this file, and take from it those that are not played")
+)
 
 func TestMain(m *testing.M) {
 	awstest.Isolate()
@@ -23,75 +31,42 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-const allScenarios = "All"
-
-type cell struct{ scenario, contender string }
-
-// scores holds the means.
-type scores map[cell]*score
-
-func (all scores) of(scenario string, c contender) *score { return all[cell{scenario, c.name}] }
-
 func TestBenchOutages(t *testing.T) {
-	all := scores{}
-	var rows []string
-	for _, s := range append(slices.Clip(scenarios), scenario{name: allScenarios}) {
-		rows = append(rows, s.name)
-		for _, c := range contenders {
-			all[cell{s.name, c.name}] = &score{}
-		}
-	}
+	wantedScenario, err := regexp.Compile(*scenarioFilter)
+	require.NoError(t, err)
+	wantedContender, err := regexp.Compile(*contenderFilter)
+	require.NoError(t, err)
+	all, err := loadResults(*resultsFile)
+	require.NoError(t, err)
 	t.Cleanup(func() {
-		for _, s := range scenarios {
-			for _, c := range contenders {
-				all.of(allScenarios, c).add(*all.of(s.name, c), 1)
-			}
-		}
-		all.print(rows)
+		require.NoError(t, all.save(*resultsFile))
+		printTables(all)
+		checkFloor(t, all)
 	})
+
 	for _, s := range scenarios {
-		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
-			for _, c := range contenders {
-				for seed := range *seeds {
-					result, _ := play(t, s, c, seed)
-					all.of(s.name, c).add(result, 1/float64(*seeds))
-				}
-				assert.GreaterOrEqual(t, all.of(s.name, c).unmet, all.of(s.name, floor).unmet, "%s is below the floor", c.name)
-			}
-		})
-	}
-}
-
-func (all scores) print(rows []string) {
-	printTable("Unmet node-minutes", rows, func(row string, c contender) string {
-		unmet := all.of(row, c).unmet
-		return fmt.Sprintf("%.0f (%.2f)", unmet, unmet/all.of(row, floor).unmet)
-	})
-	printTable("Surplus node-minutes", rows, func(row string, c contender) string { return fmt.Sprintf("%.0f", all.of(row, c).surplus) })
-	printTable("Calls to EC2", rows, func(row string, c contender) string {
-		switch s := all.of(row, c); c.name {
-		case floor.name:
-			return ""
-		case ours.name, oursCooling.name:
-			return fmt.Sprintf("%.0f, and %.0f reads", s.writes, s.reads)
-		default:
-			return fmt.Sprintf("%.0f", s.writes)
-		}
-	})
-}
-
-func printTable(title string, rows []string, text func(row string, c contender) string) {
-	heading, rule := "| "+title+" |", "|---|"
-	for _, c := range contenders {
-		heading, rule = heading+" "+c.name+" |", rule+"--:|"
-	}
-	fmt.Printf("\n%s\n%s\n", heading, rule)
-	for _, row := range rows {
-		line := "| " + row + " |"
 		for _, c := range contenders {
-			line += " " + text(row, c) + " |"
+			if !c.plays(s) || !wantedScenario.MatchString(s.name) || !wantedContender.MatchString(c.key) {
+				continue
+			}
+			t.Run(s.name+"/"+c.key, func(t *testing.T) {
+				t.Parallel()
+				for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+					result, _ := play(t, s, c, seed)
+					all.put(s, c, seed, result)
+				}
+			})
 		}
-		fmt.Println(line)
+	}
+}
+
+// checkFloor would catch a trial that is kinder to a contender than to the floor.
+func checkFloor(t *testing.T, all *results) {
+	for _, s := range fiveOutages {
+		for _, c := range append(slices.Clip(models), ourFleet) {
+			if above := all.series(unmet, c, s).minus(all.series(unmet, floor, s)); above != nil {
+				assert.False(t, above.negated().significant(), "%s is below the floor in %q", c.name, s.name)
+			}
+		}
 	}
 }

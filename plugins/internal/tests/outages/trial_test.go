@@ -3,7 +3,9 @@
 package outages
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -15,9 +17,7 @@ import (
 )
 
 const (
-	region = "us-east-1"
-	class  = "batch"
-	vCPUs  = 2
+	class = "batch"
 
 	// interval is how often any contender but the floor learns the demand.
 	interval = 10 * time.Second
@@ -26,41 +26,34 @@ const (
 	demandFalls, trialLength = 42 * time.Minute, 45 * time.Minute
 )
 
-var (
-	zones  = []string{region + "a", region + "b", region + "c"}
-	types  = []string{"m5.large", "m6i.large"}
-	batch  = cloudtest.NodeConfig{Class: class}
-	delays = cloudtest.Delays{Create: 20 * time.Second, Join: 70 * time.Second, Drain: 20 * time.Second, AllocStop: 5 * time.Second}
-)
-
-// contender scales the cluster from when it starts until the trial's context ends.
-type contender struct {
-	name  string
-	start func(*trial)
-}
+var delays = cloudtest.Delays{Create: 20 * time.Second, Join: 70 * time.Second, Drain: 20 * time.Second, AllocStop: 5 * time.Second}
 
 // trial is one contender in one scenario.
 type trial struct {
 	*testing.T
-	seed    uint64
-	dice    *rand.Rand
-	markets []fakeaws.Market
-	world   *cloudtest.World
-	aws     *fakeaws.AWS
-	demand  atomic.Int64
-	events  map[time.Duration][]func()
+	scenario
+	seed   uint64
+	dice   *rand.Rand
+	world  *cloudtest.World
+	cloud  cloud
+	demand atomic.Int64
+	jobs   []string
+	events map[time.Duration][]func()
+	// onWarning is set by a model that acts on spot warnings.
+	onWarning func(machineIDs []string)
+	score     score
 }
 
-// score is in node-minutes and calls to EC2.
+// score is what came of a trial. Its JSON is that of the results file.
 type score struct {
-	unmet, surplus, writes, reads float64
-}
-
-func (s *score) add(other score, weight float64) {
-	s.unmet += weight * other.unmet
-	s.surplus += weight * other.surplus
-	s.writes += weight * other.writes
-	s.reads += weight * other.reads
+	// Unmet is in node-minutes, or for a queue in the minutes that jobs waited.
+	Unmet float64
+	// Surplus is in node-minutes. For a queue it is all of them.
+	Surplus float64
+	// Writes and Reads are calls to the cloud.
+	Writes, Reads float64
+	// Undrained counts the warned machines that still held work at their end.
+	Undrained float64
 }
 
 // sample is the cluster in one second.
@@ -68,9 +61,8 @@ type sample struct{ demand, joined int }
 
 func play(t *testing.T, s scenario, c contender, seed uint64) (result score, samples []sample) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := newTrial(t, s.markets, seed)
+		tr := newTrial(t, s, c, seed)
 		s.script(tr)
-		tr.demandAt(demandFalls, baseline)
 		c.start(tr)
 		// Events come just ahead of a whole second, and so of the floor's next look.
 		time.Sleep(time.Second - time.Millisecond)
@@ -78,36 +70,63 @@ func play(t *testing.T, s scenario, c contender, seed uint64) (result score, sam
 			for _, event := range tr.events[now] {
 				event()
 			}
-			demand, joined := tr.wanted(), fakenomad.In(tr.world).Schedulable(class)
-			samples = append(samples, sample{demand, joined})
-			result.add(score{unmet: float64(max(0, demand-joined)), surplus: float64(max(0, len(tr.aws.Instances())-demand))}, time.Second.Minutes())
+			if now == demandFalls && !s.queue {
+				tr.demand.Store(baseline)
+			}
+			samples = append(samples, tr.scoreSecond())
 			time.Sleep(time.Second)
 		}
-		result.writes = float64(tr.world.Count(cloudtest.Match{Service: fakeaws.ServiceEC2, WritesOnly: true}))
-		result.reads = float64(tr.world.Count(cloudtest.Match{Service: fakeaws.ServiceEC2})) - result.writes
+		result = tr.score
+		for _, service := range tr.cloud.services() {
+			writes := tr.world.Count(cloudtest.Match{Service: service, WritesOnly: true})
+			result.Writes += float64(writes)
+			result.Reads += float64(tr.world.Count(cloudtest.Match{Service: service}) - writes)
+		}
 	})
 	return result, samples
 }
 
-func newTrial(t *testing.T, markets []fakeaws.Market, seed uint64) *trial {
-	world := cloudtest.New(t, cloudtest.Config{Seed: seed, Delays: delays})
-	tr := &trial{
-		T: t, seed: seed, dice: rand.New(rand.NewPCG(seed, 1)), markets: markets,
-		world: world, aws: fakeaws.In(world), events: map[time.Duration][]func(){},
+func (t *trial) scoreSecond() sample {
+	nomad := fakenomad.In(t.world)
+	s := sample{t.wanted(), nomad.Schedulable(class)}
+	unmet := max(0, s.demand-s.joined)
+	for _, job := range t.jobs {
+		unmet += nomad.JobStatus(job).Queued
 	}
-	tr.demand.Store(baseline)
-	tr.aws.AddLaunchTemplate(fakeaws.LaunchTemplate{Region: region, Name: class, Node: batch})
-	for _, zone := range zones {
-		tr.aws.AddSubnet(subnet(zone), zone)
-		tr.aws.AddInstances(baseline/len(zones), fakeaws.EC2Instance{
-			Type: types[0], Subnet: subnet(zone), Market: markets[0],
-			Tags: map[string]string{"nomad-autoscaler-capacity:group": class, "nomad-autoscaler-capacity:pool": string(markets[0])},
-		}, batch)
+	t.score.Unmet += float64(unmet) * time.Second.Minutes()
+	t.score.Surplus += float64(max(0, t.cloud.machines()-s.demand)) * time.Second.Minutes()
+	return s
+}
+
+func newTrial(t *testing.T, s scenario, c contender, seed uint64) *trial {
+	tr := &trial{T: t, scenario: s, seed: seed, dice: rand.New(rand.NewPCG(seed, 1)), events: map[time.Duration][]func(){}}
+	var reporter cloudtest.Reporter = t
+	if c.kind == stock {
+		reporter = excusingHarm{t}
 	}
+	tr.world = cloudtest.New(reporter, cloudtest.Config{Seed: seed, Delays: delays})
+	size, node := baseline, cloudtest.NodeConfig{Class: class, Idle: s.queue}
+	if s.interruptionQueue && c.platform == instanceGroups {
+		node.DrainOnShutdown = delays.Drain
+	}
+	if s.queue {
+		size = queueMin
+	} else {
+		tr.demand.Store(baseline)
+	}
+	tr.cloud = newCloud(c.platform, tr.world, s.markets, size, node)
 	return tr
 }
 
-func subnet(zone string) string { return "subnet-" + zone }
+// excusingHarm lets a trial go on when a machine is killed with its work, which
+// fails it for any contender of ours.
+type excusingHarm struct{ *testing.T }
+
+func (r excusingHarm) Errorf(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); !strings.Contains(message, "killed undrained") {
+		r.Error(message)
+	}
+}
 
 func (t *trial) wanted() int { return int(t.demand.Load()) }
 
@@ -121,11 +140,6 @@ func (t *trial) demandAt(when time.Duration, demand int) {
 	t.at(when, func() { t.demand.Store(int64(demand)) })
 }
 
-func (t *trial) dry(within fakeaws.EC2Offering) {
-	t.aws.SetStock(within, 0)
-	for _, instance := range t.aws.Instances() {
-		if instance.Zone == within.Zone && instance.Market == within.Market {
-			t.aws.Interrupt(instance.ID)
-		}
-	}
+func (t *trial) stockAt(when time.Duration, within fakeaws.EC2Offering, machines int) {
+	t.at(when, func() { t.cloud.setStock(within, machines) })
 }
