@@ -30,6 +30,9 @@ type Observation struct {
 	Tagged bool
 	// Offerings is what the pool can launch, and is never empty.
 	Offerings []refusal.Offering
+	// SpansZones is set if a pool with no size takes requests for several zones,
+	// and says of each machine and each refusal which zone it is of.
+	SpansZones bool
 	// Revision changes when the pool's definition in the cloud does, which
 	// ends holds that were waiting for an operator.
 	Revision string

@@ -163,7 +163,7 @@ type Request struct {
 	// Size is the pool's size with Units added.
 	Size int `json:"size,omitempty"`
 	// Offerings are those that a pool with no size of its own may use. They
-	// are all in one zone.
+	// are all in one zone, unless the pool has set Observation.SpansZones.
 	Offerings []refusal.Offering `json:"offerings,omitempty"`
 }
 

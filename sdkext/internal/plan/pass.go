@@ -8,6 +8,7 @@ import (
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/placement"
 )
 
 // maxActions ends a pass that would otherwise keep Status waiting.
@@ -166,6 +167,9 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 		g.goal.EndScaleIn(g.goal.Surplus())
 	}
 	g.holds.Renew(now)
+	if g.holds.Any() && placement.Unplaced(g.situation(now), g.goal.Shortfall()) > 0 {
+		g.holds.Hasten(now)
+	}
 
 	_, onlyWaiting := g.removals.Waiting()
 	switch t := g.inventory.Tally(); {

@@ -29,6 +29,9 @@ const (
 // subnetRetry is how often missing subnets are looked for again.
 const subnetRetry = 5 * time.Minute
 
+// mostOverrides is far fewer than make a fleet too large for EC2.
+const mostOverrides = 300
+
 // instantPool launches one instant fleet for each request.
 type instantPool struct {
 	catalog.Fleet
@@ -67,10 +70,11 @@ func (p *instantPool) Observe(ctx context.Context, query provider.Query) (provid
 	}
 
 	seen := provider.Observation{
-		Tagged:    true,
-		Offerings: p.offerings,
-		Budget:    new(p.region.budget()),
-		Warnings:  p.search.warnings(),
+		Tagged:     true,
+		Offerings:  p.offerings,
+		SpansZones: len(p.offerings) <= mostOverrides,
+		Budget:     new(p.region.budget()),
+		Warnings:   p.search.warnings(),
 	}
 	for _, instance := range instances {
 		m := member(instance, base)

@@ -143,6 +143,23 @@ func TestInstantRefusals(t *testing.T) {
 	}
 }
 
+func TestInstantRequestForSeveralZonesTellsThemApart(t *testing.T) {
+	withEC2(t, func(t *testing.T, f *fixture) {
+		f.AddSubnet("subnet-b2", awstest.ZoneB)
+		f.restart(keys{"subnet_ids": "subnet-a,subnet-b,subnet-b2", "instance_types": "m5.large", "capacity_type": "spot"})
+		f.SetStock(fakeaws.EC2Offering{Zone: awstest.ZoneA}, 0)
+		f.SetStock(fakeaws.EC2Offering{Zone: awstest.ZoneB}, 1)
+		seen := f.observe()
+		require.True(t, seen.SpansZones)
+
+		launched, refused := f.launch(provider.Request{Token: uuid.NewString(), Units: 2, Offerings: seen.Offerings})
+		require.Len(t, launched, 1)
+		assert.Equal(t, awstest.ZoneB, launched[0].Offering.Zone)
+		require.Len(t, refused, 2)
+		assert.ElementsMatch(t, []string{awstest.ZoneA, awstest.ZoneB}, []string{refused[0].Scope.Zone, refused[1].Scope.Zone})
+	})
+}
+
 func TestInstantLostReplyLaunchesOnce(t *testing.T) {
 	withEC2(t, func(t *testing.T, f *fixture) {
 		f.AddSubnet("subnet-a2", awstest.ZoneA)

@@ -25,7 +25,7 @@ func (p *instantPool) Request(ctx context.Context, request provider.Request) ([]
 	if request.Units <= 0 || len(request.Offerings) == 0 {
 		return nil, nil
 	}
-	offerings := inOneSubnet(request)
+	offerings := oneSubnetPerZone(request)
 	p.terminator.noteLaunch()
 
 	var launched []provider.Member
@@ -104,12 +104,17 @@ func (t *tokens) inProgress() refusal.List {
 	return refusal.List{{Class: class, Code: codeInProgress, Message: "EC2 is still at work on an earlier try of this launch"}}
 }
 
-// inOneSubnet keeps the offerings of one subnet, as EC2 allows a fleet only one
-// in each zone. Choosing by token spreads launches, and is repeatable.
-func inOneSubnet(request provider.Request) []refusal.Offering {
-	pick := crc32.ChecksumIEEE([]byte(request.Token)) % uint32(len(request.Offerings))
-	subnet := request.Offerings[pick].Subnet
-	return slices.DeleteFunc(slices.Clone(request.Offerings), func(o refusal.Offering) bool { return o.Subnet != subnet })
+// oneSubnetPerZone keeps the offerings of one subnet in each zone, as EC2 allows a
+// fleet no more. Choosing by token spreads launches, and is repeatable.
+func oneSubnetPerZone(request provider.Request) []refusal.Offering {
+	subnets := map[string][]string{}
+	for _, o := range request.Offerings {
+		subnets[o.Zone] = append(subnets[o.Zone], o.Subnet)
+	}
+	pick := crc32.ChecksumIEEE([]byte(request.Token))
+	return slices.DeleteFunc(slices.Clone(request.Offerings), func(o refusal.Offering) bool {
+		return o.Subnet != subnets[o.Zone][pick%uint32(len(subnets[o.Zone]))]
+	})
 }
 
 // fleetInput depends on nothing but its arguments, since EC2
@@ -152,7 +157,8 @@ func fleetInput(r catalog.Recipe, token string, units int, offerings []refusal.O
 func launchedMembers(reply *ec2.CreateFleetOutput, offerings []refusal.Offering) []provider.Member {
 	var members []provider.Member
 	for _, batch := range reply.Instances {
-		offering := offeringsOf(cmp.Or(batch.InstanceType, overrideType(batch.LaunchTemplateAndOverrides)), offerings)[0]
+		instanceType, subnet := echoed(batch.LaunchTemplateAndOverrides)
+		offering := offeringsOf(cmp.Or(batch.InstanceType, instanceType), subnet, offerings)[0]
 		for _, id := range batch.InstanceIds {
 			members = append(members, running(id, offering))
 		}
@@ -160,27 +166,40 @@ func launchedMembers(reply *ec2.CreateFleetOutput, offerings []refusal.Offering)
 	return members
 }
 
-func overrideType(echo *types.LaunchTemplateAndOverridesResponse) types.InstanceType {
+func echoed(echo *types.LaunchTemplateAndOverridesResponse) (instanceType types.InstanceType, subnet string) {
 	if echo == nil || echo.Overrides == nil {
-		return ""
+		return "", ""
 	}
-	return echo.Overrides.InstanceType
+	return echo.Overrides.InstanceType, awssdk.ToString(echo.Overrides.SubnetId)
 }
 
-// offeringsOf gives the offering of that type, or all if the reply names none.
-func offeringsOf(instanceType types.InstanceType, offerings []refusal.Offering) []refusal.Offering {
-	if i := slices.IndexFunc(offerings, func(o refusal.Offering) bool { return o.MachineType == string(instanceType) }); i >= 0 {
-		return offerings[i : i+1]
+// offeringsOf narrows the offerings by as much as the reply names of them.
+func offeringsOf(instanceType types.InstanceType, subnet string, offerings []refusal.Offering) []refusal.Offering {
+	for _, differs := range []func(refusal.Offering) bool{
+		func(o refusal.Offering) bool { return o.Subnet != subnet },
+		func(o refusal.Offering) bool { return o.MachineType != string(instanceType) },
+	} {
+		if named := slices.DeleteFunc(slices.Clone(offerings), differs); len(named) > 0 {
+			offerings = named
+		}
 	}
 	return offerings
 }
 
+// commonZone is empty if the offerings are in several.
+func commonZone(offerings []refusal.Offering) string {
+	if slices.ContainsFunc(offerings, func(o refusal.Offering) bool { return o.Zone != offerings[0].Zone }) {
+		return ""
+	}
+	return offerings[0].Zone
+}
+
 func (p *instantPool) replyRefusals(reply *ec2.CreateFleetOutput, offerings []refusal.Offering, launched, asked int) refusal.List {
 	var refused refusal.List
-	zone := offerings[0].Zone
 	for _, entry := range reply.Errors {
-		instanceType := overrideType(entry.LaunchTemplateAndOverrides)
-		r := catalog.Refuse(awssdk.ToString(entry.ErrorCode), awssdk.ToString(entry.ErrorMessage), offeringsOf(instanceType, offerings)...)
+		instanceType, subnet := echoed(entry.LaunchTemplateAndOverrides)
+		named := offeringsOf(instanceType, subnet, offerings)
+		r := catalog.Refuse(awssdk.ToString(entry.ErrorCode), awssdk.ToString(entry.ErrorMessage), named...)
 		if launched >= asked && (r.Class == refusal.Noise || r.Class == refusal.Throttle || r.Class == refusal.Transient) {
 			continue
 		}
@@ -191,11 +210,12 @@ func (p *instantPool) replyRefusals(reply *ec2.CreateFleetOutput, offerings []re
 		}
 		// What launched beside an error proves that the whole pool is not at fault.
 		if r.Scope == (refusal.Scope{}) && r.Class != refusal.Noise && (answered || launched > 0) {
-			r.Scope = refusal.Scope{Pool: p.ID, Zone: zone, MachineType: string(instanceType)}
+			r.Scope = refusal.Scope{Pool: p.ID, Zone: commonZone(named), MachineType: string(instanceType)}
 		}
 		refused = append(refused, r)
 	}
 	if launched < asked && len(refused) == 0 {
+		zone := commonZone(offerings)
 		refused = refusal.List{{
 			Class:   refusal.Unknown,
 			Scope:   refusal.Scope{Pool: p.ID, Zone: zone},

@@ -77,7 +77,7 @@ func (p *pool) Observe(ctx context.Context, query provider.Query) (provider.Obse
 	for _, zone := range p.layout.zones {
 		seen.Offerings = append(seen.Offerings, p.offering(zone))
 	}
-	seen.Spreads = p.layout.even || p.layout.balanced && p.stuck.again
+	seen.Spreads = p.layout.even || p.layout.balanced && (p.stuck.again || p.repairRefused(group, seen.Members))
 	if p.layout.rebalances {
 		seen.Rebalances = p.layout.zones
 	}

@@ -114,6 +114,14 @@ func (st *stuckSlots) follow(searches map[string]*search, someZoneUntried bool) 
 	}
 }
 
+// repairRefused reports whether the slot of a lost VM waits for its zone to have
+// stock again. It does not search, so only a new slot can go elsewhere.
+func (p *pool) repairRefused(group *compute.InstanceGroupManager, members []provider.Member) bool {
+	// A rollout and an autoscaler park slots too, and a stateful VM has no substitute.
+	return p.layout.searches && !rollingOut(group) && !p.autoscaler.mayAct() &&
+		slices.ContainsFunc(members, func(m provider.Member) bool { return m.Park && m.State == provider.Refused })
+}
+
 var zoneInMessage = regexp.MustCompile(`\b[a-z]+-[a-z]+\d+-[a-z]\b`)
 
 func (s *search) follow(m *provider.Member) {

@@ -79,7 +79,8 @@ func TestRetriesDoubleUpToTheLimitEvenIfEachGetsAMachine(t *testing.T) {
 		s.addMIG(fakegce.MIGConfig{Size: 1})
 		s.gce.SetStock(zoneB, machineType, false, 1)
 		s.world.Inject(cloudtest.Fault{Op: "resize", Before: func(cloudtest.Call) { s.gce.SetStock(zoneB, machineType, false, 1) }})
-		s.run(zonal(nil))
+		// With nowhere else to go, the limit is a third of this.
+		s.run(zonal(keys{"backoff_max": "6m"}))
 		s.demand.set(50)
 		s.wait(10 * time.Minute)
 

@@ -16,7 +16,7 @@ func TestTheStrategysRecordKeepsNoGrowthAlivePastALoweredMax(t *testing.T) {
 				s.addMIG(fakegce.MIGConfig{Size: 2})
 				s.quota(4)
 				s.demand.set(40)
-				policy := s.run(cooling(checked(zonal(nil), aware(s.demand.get, nil)), time.Minute))
+				policy := s.run(cooling(checked(zonal(keys{"backoff_max": "6m"}), aware(s.demand.get, nil)), time.Minute))
 				s.within(15*time.Minute, "it rests in a long hold", func() bool {
 					record := s.record(class)
 					return record.Trying == 0 && record.Blocked != nil && time.Until(record.Blocked.Until) > 90*time.Second

@@ -18,7 +18,7 @@ func (hs *Holds) Access(now time.Time, p *inventory.Pool) inventory.Access {
 			a = wholePool(now, p, own, a.Sites[0])
 		}
 	}
-	a.Refused = len(own) > 0
+	a.Refused, a.SpansZones = len(own) > 0, spansZones(hs, p, a)
 	a.OneAtATime = slices.ContainsFunc(own, outOfJoinRounds)
 	a.DelaysFallback = now.Before(failingSince(p, a, hs.own).Add(hs.Config.FallbackDelay))
 	return a
@@ -62,7 +62,8 @@ func openSites(now time.Time, hs *Holds, p *inventory.Pool) inventory.Access {
 // in the dry zone, most new ones go elsewhere.
 func wholePool(now time.Time, p *inventory.Pool, own list, whole inventory.Site) inventory.Access {
 	var longest *refusal.Hold
-	spills := len(own) > 0 && (p.Seen.Spreads || len(p.Seen.Rebalances) > 0) && p.Seen.ZonedRequests && !whole.Suspect
+	spills := len(own) > 0 && (p.Seen.Spreads || len(p.Seen.Rebalances) > 0) && p.Seen.ZonedRequests &&
+		(!whole.Suspect || overlooksZone(p, own, whole))
 	for _, h := range own {
 		if h.Active(now) {
 			longest = endsLast(longest, h)
@@ -78,6 +79,17 @@ func wholePool(now time.Time, p *inventory.Pool, own list, whole inventory.Site)
 		whole.Suspect = whole.Suspect || len(own) > 0
 		return inventory.Access{Sites: []inventory.Site{whole}}
 	}
+}
+
+// overlooksZone reports whether the parked requests leave out a zone that has come
+// off hold. The cloud retries only where they are, so it would never try that one.
+func overlooksZone(p *inventory.Pool, own list, whole inventory.Site) bool {
+	if p.Tally().Parked == 0 || slices.ContainsFunc(own, func(h *refusal.Hold) bool { return h.Scope.Zone == "" }) {
+		return false
+	}
+	return slices.ContainsFunc(whole.Offerings, func(o refusal.Offering) bool {
+		return !p.Requests.Within(refusal.Scope{Zone: o.Zone}, inventory.Parked)
+	})
 }
 
 // failingSince is zero for a pool with a site that has not failed.

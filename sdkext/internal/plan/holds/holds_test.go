@@ -165,3 +165,57 @@ func TestAMachineThatOnceDiedAtLaunchDoesNotEndTheProbesForGood(t *testing.T) {
 	}
 	assert.NotNil(t, g.NextProbe(g.Now, 5))
 }
+
+func TestOnlyAShortageThatCostNothingIsHastened(t *testing.T) {
+	for name, c := range map[string]struct {
+		cause refusal.Refusal
+		paid  bool
+		lasts time.Duration
+	}{
+		"a stock-out":                 {cause: stockOut, lasts: backoff.Max / 3},
+		"a quota":                     {cause: quota, lasts: backoff.Max / 3},
+		"a quota that kills machines": {cause: quota, paid: true, lasts: backoff.Max},
+		"a mistake":                   {cause: refusal.Refusal{Class: refusal.Config}, lasts: backoff.Max},
+		"an unknown error":            {cause: refusal.Refusal{Class: refusal.Unknown}, lasts: backoff.Max},
+	} {
+		g := start()
+		g.Note(g.Now, inventory.Report{Pool: g.pool, DiedAtLaunch: c.paid})
+		for range 5 {
+			g.Read(backoff.Max)
+			g.refuse("a", c.cause)
+		}
+		g.Hasten(g.Now)
+		assert.Equal(t, c.lasts, g.NextOpening(g.Now), name)
+	}
+}
+
+func TestHastenedHoldsEndTogetherUnlessOneHasOnlyJustBegun(t *testing.T) {
+	g := start()
+	for zone, after := range []time.Duration{0, time.Second, 5 * time.Second} {
+		g.Read(after)
+		cause := stockOut
+		cause.Scope.Zone = "abc"[zone : zone+1]
+		g.refuse(cause.Scope.Zone, cause)
+	}
+	g.Hasten(g.Now)
+	g.Read(g.NextOpening(g.Now))
+	assert.Equal(t, "a b", g.openZones())
+}
+
+func TestOneRequestSpansZonesOnlyIfAllRanShort(t *testing.T) {
+	for name, c := range map[string]struct {
+		cause       refusal.Refusal
+		able, spans bool
+	}{
+		"a quota":                    {quota, true, true},
+		"a provider that cannot":     {quota, false, false},
+		"other zones work":           {stockOut, true, false},
+		"an error that may fail all": {refusal.Refusal{Class: refusal.Config}, true, false},
+	} {
+		g := start()
+		g.Seen["p"].SpansZones = c.able
+		g.refuse("a", c.cause)
+		g.Read(backoff.Max)
+		assert.Equal(t, c.spans, g.Access(g.Now, g.pool).SpansZones, name)
+	}
+}

@@ -20,6 +20,16 @@ type Access struct {
 	DelaysFallback bool
 	// OneAtATime is set for a pool whose machines keep failing to join.
 	OneAtATime bool
+	// SpansZones is set if every site has run short, and one request should try them all.
+	SpansZones bool
+}
+
+// Offerings gives those of all sites.
+func (a Access) Offerings() (all []refusal.Offering) {
+	for _, site := range a.Sites {
+		all = append(all, site.Offerings...)
+	}
+	return all
 }
 
 // Probe is a request for one unit that tests whether a hold reaches as far as

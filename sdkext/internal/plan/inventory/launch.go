@@ -101,8 +101,9 @@ func (ws *Writes) EndLaunch(now time.Time, l *Launch, launched []provider.Member
 
 func (l *Launch) event(goal int) event.Requested {
 	e := event.Requested{Pool: l.Pool.Name, Units: l.Request.Units, Goal: goal, Reason: l.Reason, Retry: l.Retry, Shifted: l.Shifted}
-	if !l.Pool.Seen.Sized {
-		e.Zone = &l.Request.Offerings[0].Zone
+	offerings := l.Request.Offerings
+	if !l.Pool.Seen.Sized && !slices.ContainsFunc(offerings, func(o refusal.Offering) bool { return o.Zone != offerings[0].Zone }) {
+		e.Zone = &offerings[0].Zone
 	}
 	return e
 }

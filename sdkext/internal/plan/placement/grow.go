@@ -19,7 +19,13 @@ func Grow(now time.Time, s Situation) *inventory.Launch {
 	if shortfall <= 0 {
 		return nil
 	}
-	return firstLaunch(now, Spread(s, shortfall, inventory.Unlimited), shortfall)
+	l := firstLaunch(now, Spread(s, shortfall, inventory.Unlimited), shortfall)
+	if l != nil && !l.Repeat {
+		if a := s.Access(l.Pool); a.SpansZones {
+			l.Request.Offerings = a.Offerings()
+		}
+	}
+	return l
 }
 
 // Probe gives the launch that carries out a probe, or nil if its pool must wait.
