@@ -204,6 +204,9 @@ func (g *Group) rest(now time.Time, mode Mode) time.Duration {
 		g.goal.EndScaleIn(g.goal.Surplus())
 	}
 	g.holds.Renew(now)
+	if g.holds.Any() && placement.Unplaced(g.situation(now), g.goal.Shortfall()) > 0 {
+		g.holds.Hasten(now)
+	}
 
 	_, onlyWaiting := g.removals.Waiting()
 	switch t := g.inventory.Tally(); {
