@@ -154,6 +154,9 @@ job "autoscaler" {
     task "agent" {
       driver = "exec"
 
+      # The agent stops its plugins one by one, and then gives up its HA lock.
+      kill_timeout = "30s"
+
       volume_mount {
         volume      = "programs"
         destination = var.programs

@@ -108,6 +108,7 @@ func (p *process) stop() error {
 		}
 		_ = p.cmd.Process.Kill() // It may have exited by itself.
 		<-p.exited
+		killOrphans(p.dir)
 	}
 	return errors.Join(unmountBelow(p.dir), os.RemoveAll(p.dir))
 }
@@ -126,6 +127,19 @@ func killDescendants(parent int) {
 		if child, err := strconv.Atoi(filepath.Base(filepath.Dir(path))); err == nil && syscall.Kill(child, syscall.SIGSTOP) == nil {
 			killDescendants(child)
 			_ = syscall.Kill(child, syscall.SIGKILL)
+		}
+	}
+}
+
+// killOrphans ends what a task of the client in dir has left behind. Without
+// root, Nomad has no cgroup by which to find it.
+func killOrphans(dir string) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ") // The pattern is valid.
+	for _, path := range paths {
+		environment, _ := os.ReadFile(path) // What cannot be read is not ours.
+		pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+		if err == nil && bytes.Contains(environment, []byte("NOMAD_ALLOC_DIR="+dir+"/")) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have exited by itself.
 		}
 	}
 }
