@@ -251,7 +251,7 @@ func TestCommandsSayWhatWentWrong(t *testing.T) {
 		s.run(zonal(keys{"capacity_group": "trial", "dry-run": "true"}))
 		for want, args := range map[string][]string{
 			`unknown group "btach"; the nearest is "batch"`:   {"pause", "btach"},
-			`has no pool "defualt"; the nearest is "default"`: {"pause", "batch/defualt"},
+			`has no pool "defaul"; the nearest is "default"`: {"pause", "batch/defaul"},
 			"retry takes a whole group":                       {"retry", "batch/default"},
 			`"trial" is a dry run`:                            {"pause", "trial"},
 			"no machine or node called i-1":                   {"replace", class, "i-1"},
