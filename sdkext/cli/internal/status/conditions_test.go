@@ -67,6 +67,9 @@ batch (dry run): it has 4 and changes nothing; the policy asks for no other coun
 		]`, string(decoded.Groups[0]["conditions"]))
 		assert.JSONEq(t, `"scaler-1 (pid 7)"`, string(decoded.Groups[0]["lease_holder"]))
 		assert.JSONEq(t, "true", string(decoded.Groups[1]["dry_run"]))
+
+		time.Sleep(time.Hour)
+		assert.Len(t, Read(t.Context(), sources).Groups, 1, "a dry run that has ended is left out")
 	})
 }
 

@@ -37,8 +37,12 @@ func (r *Report) add(ctx context.Context, records *ledger.Ledger, groups []*ledg
 	for _, g := range groups {
 		var demands []*ledger.Demand
 		var need *demand
+		besideLive := g.DryRun && slices.ContainsFunc(groups, func(live *ledger.Group) bool { return !live.DryRun && live.Name == g.Name })
+		if besideLive && !g.Fresh(r.Time) {
+			continue // The policy has gone live.
+		}
 		// Their records are the live group's, if there is one of that name.
-		if !g.DryRun || !slices.ContainsFunc(groups, func(live *ledger.Group) bool { return !live.DryRun && live.Name == g.Name }) {
+		if !besideLive {
 			demands = records.Demands(ctx, g.Name)
 			need, needs = takeDemand(needs, g.Name)
 		}
