@@ -37,11 +37,11 @@ var mutants = []mutant{
 	},
 	{
 		"Skip the last look before a termination",
-		"sdkext/target/terminate.go", "confirmed, err := removal.Confirm(ctx, removal.Members)", "confirmed, err := removal.Members, error(nil)", killedWork,
+		"sdkext/target/terminate.go", "confirmed, err := request.Confirm(ctx, request.Members)", "confirmed, err := request.Members, error(nil)", killedWork,
 	},
 	{
 		"Skip the last look between the calls of one termination",
-		"sdkext/target/terminate.go", "pool.Terminate(ctx, removal)", "pool.Terminate(ctx, step.Removal)", killedWork,
+		"sdkext/target/terminate.go", "pool.Terminate(ctx, request)", "pool.Terminate(ctx, step.Removal)", killedWork,
 	},
 	{
 		"Overlook a second node of the same machine",
