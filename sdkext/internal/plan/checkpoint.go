@@ -70,8 +70,7 @@ func RestoreLasting(now time.Time, g *Group, c Checkpoint) {
 	g.inventory.RestoreMemos(c.Pools)
 }
 
-// RestoreConditions lets those that still hold keep their age. Some take a new
-// process launch_timeout to find.
+// RestoreConditions lets those that still hold keep their age.
 func RestoreConditions(now time.Time, g *Group, earlier []event.Condition) {
-	g.events.RestoreConditions(now, g.config.LaunchTimeout+time.Minute, earlier)
+	g.events.RestoreConditions(now, earlier)
 }

@@ -103,6 +103,7 @@ func (r *Recorder) Conditions(now time.Time, current []Condition) []Condition {
 			c.Since = since
 		} else {
 			c.Since = cmp.Or(r.beganEarlier[key], c.Since, now)
+			delete(r.beganEarlier, key)
 		}
 		began[key] = c.Since
 		for _, machine := range append([]string{""}, c.Machines...) {
@@ -134,10 +135,12 @@ func (r *Recorder) Conditions(now time.Time, current []Condition) []Condition {
 	return current
 }
 
-// RestoreConditions takes those of an earlier process. One that is found again
-// within the given time keeps its age.
-func (r *Recorder) RestoreConditions(now time.Time, within time.Duration, earlier []Condition) {
-	r.beganEarlier, r.restoredUntil = map[string]time.Time{}, now.Add(within)
+// foundAgainWithin is how long a new process takes to find what still holds.
+const foundAgainWithin = time.Minute
+
+// RestoreConditions takes those of an earlier process, so that they keep their age.
+func (r *Recorder) RestoreConditions(now time.Time, earlier []Condition) {
+	r.beganEarlier, r.restoredUntil = map[string]time.Time{}, now.Add(foundAgainWithin)
 	for _, c := range earlier {
 		if c.Since.Before(now) {
 			r.beganEarlier[c.Kind+" "+c.Pool] = c.Since

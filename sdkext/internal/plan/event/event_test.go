@@ -50,3 +50,12 @@ func TestAConditionKeepsItsStartAndIsLoggedWhenItSpreads(t *testing.T) {
 		assert.Len(t, r.Take(), step.logged, i)
 	}
 }
+
+func TestAConditionKeepsItsAgeOverARestartOnlyUntilItEnds(t *testing.T) {
+	var r Recorder
+	began, now := time.Unix(1000, 0), time.Unix(5000, 0)
+	r.RestoreConditions(now, []Condition{{Kind: "on_fallback", Since: began}})
+	assert.Equal(t, began, r.Conditions(now, []Condition{{Kind: "on_fallback"}})[0].Since)
+	r.Conditions(now, nil)
+	assert.Equal(t, now, r.Conditions(now, []Condition{{Kind: "on_fallback"}})[0].Since)
+}
