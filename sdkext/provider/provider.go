@@ -150,7 +150,7 @@ type Query struct {
 	Pools []string
 	// Machines is for a provider whose cloud cannot list them just now. After a
 	// failed read it has those last seen. Until the first good one it has those
-	// that Nomad's nodes name, which may be of other pools.
+	// that Nomad's nodes name, which may be of other pools. It must not be changed.
 	Machines []Identity
 }
 

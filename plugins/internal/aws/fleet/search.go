@@ -88,7 +88,8 @@ func (s *search) find(ctx context.Context, c criteria) ([]types.Instance, error)
 	if err != nil {
 		return nil, err
 	}
-	s.last = slices.DeleteFunc(found, func(instance types.Instance) bool { return !c.matches(instance) })
+	// A copy, since one pool's search finds the whole group and keeps a small part.
+	s.last = slices.Clone(slices.DeleteFunc(found, func(instance types.Instance) bool { return !c.matches(instance) }))
 	for _, instance := range s.last {
 		delete(s.launched, *instance.InstanceId)
 	}

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
@@ -98,12 +99,27 @@ type Nomad struct {
 	Unidentified int
 
 	byID map[string]*Node
+	// machines is nil until it is asked for.
+	machines []provider.Identity
 	// unidentifiedAt is when a node of any pool that names no machine last appeared.
 	unidentifiedAt time.Time
 }
 
 // Node gives the node with the ID, or nil.
 func (n *Nomad) Node(id string) *Node { return n.byID[id] }
+
+// machinesInPool gives those of the policy's live nodes. At a start every pool asks,
+// so they share one slice.
+func (n *Nomad) machinesInPool() []provider.Identity {
+	if n.machines == nil {
+		for i := range n.Nodes {
+			if node := &n.Nodes[i]; node.InPool && !node.Down {
+				n.machines = append(n.machines, node.Identity)
+			}
+		}
+	}
+	return slices.Clip(n.machines)
+}
 
 // namedUnidentified is how many such nodes get a line each. More have one cause.
 const namedUnidentified = 10
@@ -125,6 +141,7 @@ func (v *Inventory) ObserveNomad(r NomadReading) {
 
 	before := nomad.byID
 	nomad.NomadReading, nomad.byID, nomad.Outdated = r, make(map[string]*Node, len(r.Nodes)), false
+	nomad.machines = nil
 	changed := len(before) != len(r.Nodes)
 	unidentified := map[string]event.Event{}
 	for i := range r.Nodes {

@@ -39,11 +39,11 @@ func (p *Pool) knownMachines() (machines []provider.Identity) {
 		}
 	}
 	if !p.Observed() {
-		for _, n := range p.inventory.Nomad.Nodes {
-			if n.InPool && !n.Down {
-				machines = append(machines, n.Identity)
-			}
+		ofNodes := p.inventory.Nomad.machinesInPool()
+		if machines == nil {
+			return ofNodes
 		}
+		machines = append(machines, ofNodes...)
 	}
 	return machines
 }
