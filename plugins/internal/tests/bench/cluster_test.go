@@ -96,8 +96,8 @@ func (c *cluster) start(stock bool) time.Duration {
 	return time.Since(began)
 }
 
-func (c *cluster) awaitEvaluations(n int) {
-	_, err := c.agent.Log.FromNow().WaitN(stepLimit, n, rig.Evaluated)
+func (c *cluster) awaitEvaluation() {
+	_, err := c.agent.Log.FromNow().Wait(stepLimit, rig.Evaluated)
 	require.NoError(c, err)
 }
 
@@ -140,11 +140,11 @@ func (c *cluster) takeCalls() (cloud, nomad float64) {
 
 // evaluations gives the cost of Status in each of the next few.
 func (c *cluster) evaluations() []cost {
-	c.awaitEvaluations(1)
+	c.awaitEvaluation()
 	c.takeCalls()
 	costs := make([]cost, samples)
 	for i := range costs {
-		c.awaitEvaluations(1)
+		c.awaitEvaluation()
 		costs[i].cloud, costs[i].nomad = c.takeCalls()
 	}
 	time.Sleep(statsdFlush)
@@ -178,7 +178,7 @@ func (c *cluster) scaleIn() cost {
 	c.nodes -= victims
 	var gone atomic.Int64
 	c.world.OnMachineStop(func(cloudtest.Machine) { gone.Add(1) })
-	c.awaitEvaluations(1)
+	c.awaitEvaluation()
 	c.takeCalls()
 	log := c.agent.Log.FromNow()
 	c.agent.Prometheus.Set("demand", float64(c.nodes))
@@ -187,7 +187,7 @@ func (c *cluster) scaleIn() cost {
 
 	require.Eventually(c, func() bool { c.world.Sync(); return gone.Load() >= victims }, stepLimit, 2*time.Millisecond)
 	took := time.Since(called.Time)
-	c.awaitEvaluations(1)
+	c.awaitEvaluation()
 	require.Len(c, c.world.Machines(), c.nodes)
 	cloud, nomad := c.takeCalls()
 	return cost{took, cloud, nomad}
