@@ -74,7 +74,7 @@ func TestBenchChart(t *testing.T) {
 	draw(floor.name, "#555", 1, 140, floor, joined)
 	draw(clusterAutoscaler.name, "#d55e00", 2, 500, clusterAutoscaler, joined)
 	draw(karpenter.name, "#e69f00", 2, 355, karpenter, joined)
-	draw(ourFleet.name, "#0072b2", 3, 225, ourFleet, joined)
+	draw("These plugins", "#0072b2", 3, 225, ourFleet, joined)
 
 	var svg strings.Builder
 	require.NoError(t, chart.Execute(&svg, data))

@@ -30,7 +30,7 @@ import (
 // virtual time stands still while a socket is open, so their clients are
 // exchanged for ones that reach the fakes in memory.
 
-// stockUtilisation is the target of the agent's own examples.
+// stockUtilisation is the percentage of CPU that stock's policy keeps allocated.
 const stockUtilisation = "70"
 
 func startStockASG(t *trial) {
@@ -71,7 +71,8 @@ func runStock(t *trial, plugin agenttarget.Target, block keys) {
 	t.run(virtual.Start(t, t.world, t.seed, nil), virtual.Policy{Plugin: plugin, Target: block, Checks: []virtual.Check{check}})
 }
 
-// allocatedCPU asks the stock APM. During a drain it gives an error, which is no data.
+// allocatedCPU asks the stock APM. During a drain, and while no node is ready,
+// it gives an error, which is no data.
 func allocatedCPU(t *trial, config *api.Config) func() float64 {
 	apm := nomadapm.NewNomadPlugin(hclog.NewNullLogger())
 	require.NoError(t, apm.SetConfig(keys{}))
@@ -81,7 +82,7 @@ func allocatedCPU(t *trial, config *api.Config) func() float64 {
 	return func() float64 {
 		series, err := apm.Query("node_percentage-allocated_cpu/"+class+"/class", sdk.TimeRange{From: time.Now().Add(-time.Minute), To: time.Now()})
 		if err != nil {
-			assert.ErrorContains(t, err, "is draining")
+			assert.Regexp(t, "is draining|no nodes identified", err.Error())
 			return math.NaN()
 		}
 		return series[0].Value

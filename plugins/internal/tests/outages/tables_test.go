@@ -76,7 +76,7 @@ func (r *results) difference(name string, c, other contender) column {
 		if d == nil {
 			return ""
 		}
-		text := fmt.Sprintf("%+.1f ± %.1f", d.mean(), d.standardError())
+		text := strings.NewReplacer("+0.0", "0.0", "-0.0", "0.0").Replace(fmt.Sprintf("%+.1f ± %.1f", d.mean(), d.standardError()))
 		if d.significant() && other.key != floor.key {
 			return "**" + text + "**"
 		}
