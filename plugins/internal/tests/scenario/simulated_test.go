@@ -99,3 +99,23 @@ func TestAStoredResizeIsNotRepeatedUnlessItStillFitsTheGoal(t *testing.T) {
 		s.settles(5, 4*time.Minute)
 	})
 }
+
+func TestALaunchJustAheadOfALongDowntimeIsNotMadeAgain(t *testing.T) {
+	slowBoots := delays
+	slowBoots.Join = 5 * time.Minute
+	playWith(t, cloudtest.Config{Delays: slowBoots}, nil, func(s *setup) {
+		peak := s.peak()
+		s.world.Inject(cloudtest.Fault{Op: "CreateFleet", Times: 1, AfterEffect: true, Hang: true})
+		s.run(s.instant(nil))
+		s.demand.set(4)
+		s.wait(interval + time.Second)
+		// What the dying process writes would not land.
+		record := s.record(class)
+		s.Crash()
+		s.ledger().PutGroup(s.Context(), *record)
+		s.wait(2 * time.Minute)
+		s.Restart()
+		s.settles(4, 10*time.Minute)
+		assert.Equal(s, 4, peak())
+	})
+}

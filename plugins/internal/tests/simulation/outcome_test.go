@@ -85,10 +85,12 @@ func (r *run) whyNotAtRest() string {
 // noVictimKeepsTheBalance reports whether the loss of any machine of some Auto
 // Scaling group would have AWS end another, for its zones or for its markets.
 func (r *run) noVictimKeepsTheBalance(all machines) bool {
-	return slices.ContainsFunc(r.pools(), func(p *pool) bool {
-		victims := all.where(func(m machine) bool { return m.pool == p && !r.isUntouchable(m.ID) })
-		return p.splitsMarkets && len(victims) > 0 && !slices.ContainsFunc(victims, func(m machine) bool { return !p.asg.UpsetByLossOf(m.ID) })
-	})
+	return slices.ContainsFunc(r.pools(), func(p *pool) bool { return r.anyLossUpsets(p, all) })
+}
+
+func (r *run) anyLossUpsets(p *pool, all machines) bool {
+	victims := all.where(func(m machine) bool { return m.pool == p && !r.isUntouchable(m.ID) })
+	return p.splitsMarkets && len(victims) > 0 && !slices.ContainsFunc(victims, func(m machine) bool { return !p.asg.UpsetByLossOf(m.ID) })
 }
 
 const byOneWarning = "desired capacity by only 1"
@@ -102,7 +104,7 @@ func (r *run) cannotShedWeights() bool {
 // replaceNeverJoined does as an operator must with the machines that never
 // joined and that the plugins may not remove: those whose loss would make the
 // cloud rebalance or replace them, those of a group of which Nomad knows nothing,
-// and the instances that only a lost ledger knew to be ours.
+// and the instances that only a lost ledger, or an agent that died, knew to be ours.
 func (r *run) replaceNeverJoined() {
 	all := r.machines()
 	for _, m := range all.where(func(m machine) bool { return m.pool != nil && m.NodeID == "" && time.Since(m.Started) > 3*joinTimeout }) {
@@ -110,7 +112,9 @@ func (r *run) replaceNeverJoined() {
 		known := slices.ContainsFunc(all, func(other machine) bool {
 			return other.NodeID != "" && other.pool != nil && other.pool.group == p.group
 		})
-		if p.rebalances || !known || r.cannotShedWeights() || p.kind == instant && p.forgottenAt.within(time.Since(m.Started)+noticeTime) {
+		forgotten := p.kind == instant && (p.forgottenAt.within(time.Since(m.Started)+noticeTime) ||
+			r.agentDied.within(time.Since(m.Started)+noticeTime) && len(r.log.Lines("condition=unclaimed", m.ID)) > 0)
+		if p.rebalances || !known || r.cannotShedWeights() || forgotten {
 			r.replace(m)
 		}
 	}

@@ -190,5 +190,5 @@ func (r *run) stillDue(all machines) string {
 // machines by ending the agent's, or by launching them again.
 func (r *run) cannotGo(p *pool, all machines) bool {
 	hasAgent := slices.ContainsFunc(all, func(m machine) bool { return m.pool == p && r.isUntouchable(m.ID) })
-	return p.rebalances && hasAgent && p.capped.within(0) || p.weighted && r.cannotShedWeights()
+	return p.capped.within(0) && (p.rebalances && hasAgent || r.anyLossUpsets(p, all)) || p.weighted && r.cannotShedWeights()
 }

@@ -90,9 +90,10 @@ func (c *Claims) mayBeOurs(now time.Time, p *Pool, m provider.Member) bool {
 		return false
 	}
 	_, presumed := slices.BinarySearch(c.presumed[p], m.ID)
-	// A launch in doubt is counted as such until it is abandoned.
+	// A launch in doubt is counted as such until it is abandoned, which after a
+	// downtime is at the first reading.
 	w := p.Writes.Last
-	unanswered := w != nil && w.Request != nil && !w.Open() &&
+	unanswered := w != nil && w.Request != nil && (!w.Open() || w.restored && now.Sub(w.At) > WriteTimeout) &&
 		slices.ContainsFunc(w.Request.Offerings, func(o refusal.Offering) bool { return SameOffering(o, m.Offering) })
 	return presumed || unanswered || m.Created.Before(c.since)
 }
