@@ -13,17 +13,6 @@ import (
 
 const pausedByOperator = "an operator has paused the group"
 
-// ReadControls gives what operators have told the group.
-type ReadControls struct {
-	Paused bool
-	// PausedPools are names.
-	PausedPools []string
-	// Commands are those that have yet to be answered.
-	Commands []*Command
-}
-
-func (*ReadControls) isStep() {}
-
 // Command is a retry or a replace. It stays unanswered while the group cannot be read.
 type Command struct {
 	Retry bool

@@ -10,15 +10,6 @@ import (
 // checksPoll is the pace at which an empty group looks for signs of its checks.
 const checksPoll = time.Minute
 
-// ReadChecks looks in the ledger for a sign that the policy's checks have data.
-// Only our own strategy and APM leave one.
-type ReadChecks struct {
-	// Working is also set if the ledger cannot say.
-	Working bool
-}
-
-func (*ReadChecks) isStep() {}
-
 // unasked follows a group that has no machine, and is not asked for one. The agent
 // applies a policy's min only to the result of a check, and Nomad's own APM has
 // none for an empty pool. No plugin can see that min.

@@ -5,19 +5,8 @@ import (
 
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
-	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/provider"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/refusal"
 )
-
-// CheckRemoval asks a pool, before any drain, whether it would let any of the members go.
-type CheckRemoval struct {
-	Pool    string
-	Members []provider.Member
-
-	Err error
-}
-
-func (*CheckRemoval) isStep() {}
 
 // mayRemove reports whether no victim's pool says that it would deny the removal.
 // One that does is left out of scale-ins for a while. It is asked about all its

@@ -98,6 +98,30 @@ type ReadServices struct {
 	Err      error
 }
 
+// ReadControls gives what operators have told the group.
+type ReadControls struct {
+	Paused bool
+	// PausedPools are names.
+	PausedPools []string
+	// Commands are those that have yet to be answered.
+	Commands []*Command
+}
+
+// ReadChecks looks in the ledger for a sign that the policy's checks have data.
+// Only our own strategy and APM leave one.
+type ReadChecks struct {
+	// Working is also set if the ledger cannot say.
+	Working bool
+}
+
+// CheckRemoval asks a pool, before any drain, whether it would let any of the members go.
+type CheckRemoval struct {
+	Pool    string
+	Members []provider.Member
+
+	Err error
+}
+
 // Publish makes the group's state known, to the log, the metrics and the ledger.
 type Publish struct {
 	Events  []event.Event
@@ -181,6 +205,9 @@ func (*ReadStrategy) isStep()   {}
 func (*ReadNeighbours) isStep() {}
 func (*ReadNotices) isStep()    {}
 func (*ReadServices) isStep()   {}
+func (*ReadControls) isStep()   {}
+func (*ReadChecks) isStep()     {}
+func (*CheckRemoval) isStep()   {}
 func (*Publish) isStep()        {}
 func (*AnswerStatus) isStep()   {}
 func (*AnswerScale) isStep()    {}
