@@ -48,7 +48,8 @@ func do(t *testing.T, c *Cluster, task removal.Task) removal.Task {
 }
 
 // refusing answers the paths under a prefix with a status, and leaves the rest
-// to the World. It hides the token, which leaves the check no short cut.
+// to the World. It hides the token, which leaves the check no short cut, and the
+// World's word that ACLs are off.
 type refusing struct {
 	world  *cloudtest.World
 	prefix string
@@ -56,7 +57,7 @@ type refusing struct {
 }
 
 func (r refusing) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Path == "/v1/acl/token/self" {
+	if path := request.URL.Path; path == "/v1/acl/token/self" || strings.HasPrefix(path, "/v1/acl/") && !strings.HasPrefix(path, r.prefix) {
 		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
 	}
 	if strings.HasPrefix(request.URL.Path, r.prefix) {
