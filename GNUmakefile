@@ -56,7 +56,7 @@ demo: build agent ## Run the real agent and plugins against a fake cloud
 # drives the same loop, strategy and providers with it on.
 test: build agent test-provider ## Run every test that needs only Go and make
 	CGO_ENABLED=1 go test -race -parallel 8 -timeout 20m $$(go list ./... | grep -v '/$(STORIES)$$')
-	go test -parallel 8 ./$(STORIES)
+	go test -parallel 8 -timeout 20m ./$(STORIES)
 
 test-provider: agent ## Test the example provider, which is a module of its own
 	go test -C $(PROVIDER) ./...

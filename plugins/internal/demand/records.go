@@ -19,12 +19,17 @@ type records struct {
 	ledger   atomic.Pointer[ledger.Ledger]
 	restored atomic.Bool
 
-	mu     sync.Mutex
-	readAt map[string]time.Time
+	mu   sync.Mutex
+	last map[string]reading
+}
+
+type reading struct {
+	record *ledger.Members
+	at     time.Time
 }
 
 func newRecords(l *ledger.Ledger) *records {
-	r := &records{readAt: map[string]time.Time{}}
+	r := &records{last: map[string]reading{}}
 	r.use(l)
 	return r
 }
@@ -50,26 +55,29 @@ func (r *records) publish(ctx context.Context, n ledger.Need, interval time.Dura
 }
 
 // members reads the asking group's record every time, since its target has just
-// given the agent the count in it.
+// given the agent the count in it. Shared readings are given too, because the
+// query that made one may not have reached the planner yet.
 func (r *records) members(ctx context.Context, own string, others []string) map[string]*ledger.Members {
 	var names []string
 	if own != "" {
 		names = append(names, own)
 	}
+	found := map[string]*ledger.Members{}
 	r.mu.Lock()
 	for _, name := range others {
-		if time.Since(r.readAt[name]) >= othersAge {
+		if last := r.last[name]; time.Since(last.at) < othersAge {
+			found[name] = last.record
+		} else {
 			names = append(names, name)
 		}
 	}
 	r.mu.Unlock()
 
-	found := map[string]*ledger.Members{}
 	guard.Each(names, nomadapi.Concurrency, func(name string) error {
 		record, err := r.ledger.Load().ReadMembers(ctx, name)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		found[name], r.readAt[name] = record, time.Now()
+		found[name], r.last[name] = record, reading{record, time.Now()}
 		return err
 	})
 	return found

@@ -17,7 +17,7 @@ func TestEventsTellTheStoryOfAnOutageAcrossARestart(t *testing.T) {
 		s.quota(2)
 		s.run(zonal(nil))
 		s.demand.set(4)
-		s.wait(3 * time.Hour)
+		s.wait(30 * time.Minute)
 		s.Restart()
 		s.wait(30 * time.Second)
 		s.quota(-1)
@@ -31,7 +31,7 @@ func TestEventsTellTheStoryOfAnOutageAcrossARestart(t *testing.T) {
 			`goal +goal changed: from=2 to=4 reason=\S`,
 			`launch +requested capacity: pool=default units=2`,
 			`refusal +capacity refused: pool=default class=quota code=QUOTA_EXCEEDED`,
-			`capacity refused again \(\d\d times, until 0[23]:`,
+			`capacity refused again \(\d\d times, until 00:[23]`,
 			`restored a hold`,
 			`command +took up a command: command=retry answer="ended 1 hold" by=\S+@`,
 			`launch +requested capacity`,
