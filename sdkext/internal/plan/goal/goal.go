@@ -164,21 +164,32 @@ func (g *Goal) dropUnfilled(wanted int, reason string) {
 
 // Follow notes how much of the goal has filled, and lets the rest lapse.
 func (g *Goal) Follow(now time.Time) {
-	t := g.inventory.Tally()
+	running := g.seenRunning()
 	// Lost machines that come back are the policy's to judge: while they were
 	// away it had no nodes to measure.
 	from := g.Count
-	g.Filled = max(g.Filled, min(t.Running, g.Count))
-	g.Count = max(g.Count, min(t.Running, g.Filled))
+	g.Filled = max(g.Filled, min(running, g.Count))
+	g.Count = max(g.Count, min(running, g.Filled))
 	g.Explain(from, "lost machines have come back")
 
 	// A group with no node has no metrics either, so nobody would ask again.
-	if now.Sub(g.AskedAt) >= g.TTL && t.Joined > 0 && g.inventory.Nomad.Readable {
+	if now.Sub(g.AskedAt) >= g.TTL && g.inventory.Tally().Joined > 0 && g.inventory.Nomad.Readable {
 		g.dropUnfilled(g.Filled, "nothing has asked for it within goal_ttl")
 	}
-	if t.Running >= g.Count {
+	if running >= g.Count {
 		g.Agent.unconfirmed = false
 	}
+}
+
+// seenRunning leaves out pools that this process has yet to read. Their counts
+// come from the ledger, and would confirm a stored goal by its own word.
+func (g *Goal) seenRunning() (units int) {
+	for _, p := range g.inventory.Pools {
+		if p.Observed() {
+			units += p.Tally().Running
+		}
+	}
+	return units
 }
 
 // Adopt makes a goal of the sizes that someone else has set. atStart is set for

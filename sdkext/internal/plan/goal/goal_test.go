@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/event"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/goal"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory"
 	"github.com/nomadautoscalercapacity/nomad-autoscaler-capacity/sdkext/internal/plan/inventory/inventorytest"
@@ -66,6 +67,19 @@ func TestHowMuchOfAStoredGoalMayBeLaunched(t *testing.T) {
 		g.Set(world.Now, goal.Demand{Count: 7})
 		assert.Equal(t, 7, g.Confirmed(), name)
 	}
+}
+
+func TestStoredCountsDoNotConfirmAStoredGoal(t *testing.T) {
+	events := &event.Recorder{}
+	unread := inventory.New(events, inventorytest.NoJitter)
+	unread.Configure([]inventory.PoolConfig{{ID: "p", Name: "p"}}, inventorytest.LaunchTimeout)
+	now := time.Now()
+	unread.Restore(now, map[string]inventory.StoredPool{"p": {Counted: 1000}})
+
+	g := goal.New(unread, events)
+	g.Restore(now, goal.Stored{Count: 8, Filled: 1000})
+	g.Follow(now)
+	assert.Equal(t, []int{8, 1}, []int{g.Count, g.Confirmed()})
 }
 
 func TestAStoredTimeInTheFutureDoesNotProlongAGoal(t *testing.T) {
