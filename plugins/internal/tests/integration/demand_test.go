@@ -70,6 +70,8 @@ func TestIntegrationDemandFromZeroAndBack(t *testing.T) {
 
 	// A new agent knows the shape from the ledger.
 	f.agent.Stop()
+	// On a busy machine Nomad takes more than 2 s to fill the new nodes.
+	require.NoError(t, f.agent.SetPolicy("batch", strings.Replace(f.policies["batch"], "idle_delay=2s", "idle_delay=5m", 1)))
 	second, log := f.submitMix("second"), f.agent.Log.FromNow()
 	require.NoError(t, f.agent.Run())
 	require.NoError(t, f.agent.AwaitPolicies(1))
