@@ -12,7 +12,6 @@ const (
 	whenEmpty   = "w.empty = over && (heard || w.empty)"
 	killedWork  = "was killed undrained"
 	overshot    = "launched past"
-	staleDemand = "launched past present demand"
 	demandUnmet = "demand is not met"
 
 	planner = "sdkext/internal/plan/"
@@ -101,11 +100,11 @@ var mutants = []mutant{
 	},
 	{
 		"Launch a stored goal that no policy has confirmed",
-		planner + "goal/agent.go", "g.Agent.unconfirmed = stored, true", "g.Agent.unconfirmed = stored, false", staleDemand,
+		planner + "goal/agent.go", "g.Agent.unconfirmed = stored, true", "g.Agent.unconfirmed = stored, false", overshot,
 	},
 	{
 		"Pursue growth that the agent has stopped asking for",
-		planner + "goal/agent.go", "|| a.MayBeCoolingDown:", "|| true:", staleDemand,
+		planner + "goal/agent.go", "|| a.MayBeCoolingDown:", "|| true:", overshot,
 	},
 	{
 		"Replace all that is due at once, whatever the budget",
