@@ -250,12 +250,12 @@ func TestCommandsSayWhatWentWrong(t *testing.T) {
 		s.run(zonal(nil))
 		s.run(zonal(keys{"capacity_group": "trial", "dry-run": "true"}))
 		for want, args := range map[string][]string{
-			`unknown group "btach"; the nearest is "batch"`:   {"pause", "btach"},
+			`unknown group "btach"; the nearest is "batch"`:  {"pause", "btach"},
 			`has no pool "defaul"; the nearest is "default"`: {"pause", "batch/defaul"},
-			"retry takes a whole group":                       {"retry", "batch/default"},
-			`"trial" is a dry run`:                            {"pause", "trial"},
-			"no machine or node called i-1":                   {"replace", class, "i-1"},
-			"is never removed: its node has capacity_keep":    {"replace", class, s.nomad.Nodes()[0].ID[:8]},
+			"retry takes a whole group":                      {"retry", "batch/default"},
+			`"trial" is a dry run`:                           {"pause", "trial"},
+			"no machine or node called i-1":                  {"replace", class, "i-1"},
+			"is never removed: its node has capacity_keep":   {"replace", class, s.nomad.Nodes()[0].ID[:8]},
 		} {
 			code, output := s.try(args...)
 			assert.Equal(s, 1, code, want)

@@ -73,7 +73,7 @@ func TestStoredCountsDoNotConfirmAStoredGoal(t *testing.T) {
 	events := &event.Recorder{}
 	unread := inventory.New(events, inventorytest.NoJitter)
 	unread.Configure([]inventory.PoolConfig{{ID: "p", Name: "p"}}, inventorytest.LaunchTimeout)
-	now := time.Now()
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	unread.Restore(now, map[string]inventory.StoredPool{"p": {Counted: 1000}})
 
 	g := goal.New(unread, events)
